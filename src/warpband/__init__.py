@@ -1,0 +1,37 @@
+"""Base-station signal processing on CUDA and on CPU vector units.
+
+The blocks are the subpackages ``prach``, ``turbo``, ``trellis``, ``dpd`` and ``channel``. Each is
+imported on first use, so that ``import warpband`` stays quick.
+"""
+
+import importlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+from warpband._runtime.errors import BackendError, InputError
+
+if TYPE_CHECKING:
+    from warpband import channel, dpd, prach, trellis, turbo
+    from warpband._runtime.cuda.memory import pinned_empty
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackendError",
+    "InputError",
+    "channel",
+    "dpd",
+    "pinned_empty",
+    "prach",
+    "trellis",
+    "turbo",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "pinned_empty":
+        return importlib.import_module("warpband._runtime.cuda.memory").pinned_empty
+    if name in __all__:
+        return importlib.import_module(f"warpband.{name}")
+    raise AttributeError(f"module 'warpband' has no attribute {name!r}")

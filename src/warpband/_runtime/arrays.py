@@ -1,0 +1,107 @@
+"""Array intake: whatever the caller brings becomes a NumPy or a CuPy array, without a copy."""
+
+import sys
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from warpband._runtime.cuda import cp
+from warpband._runtime.errors import BackendError, InputError
+
+HostArray: TypeAlias = NDArray[Any]
+Array: TypeAlias = Any
+"""A NumPy array, or a CuPy array (which has no type stubs)."""
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+INT16_FULL_SCALE = 32768
+_DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA, kDLCUDAManaged
+
+
+def on_gpu(value: object) -> bool:
+    """Whether ``value`` is an array in GPU memory, from any library."""
+    if isinstance(value, np.ndarray):
+        return False
+    locate = getattr(value, "__dlpack_device__", None)
+    if locate is not None:
+        return locate()[0] in _DLPACK_GPU_MEMORY
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
+    """``value`` as an array whose dtype is one of the NumPy ``kinds`` (bfloat16 counts as "f").
+
+    A GPU array of another library is ordered on CuPy's current stream, so the cuda back end calls
+    this inside ``Gpu.active()``.
+    """
+    if type(value) is np.ndarray:
+        array = value
+    else:
+        if getattr(value, "requires_grad", False):
+            value = value.detach()
+        array = _from_gpu(name, value) if on_gpu(value) else _from_host(name, value)
+    dtype = array.dtype
+    if dtype.kind not in kinds and not (dtype == BFLOAT16 and "f" in kinds):
+        if array.size == 0 and dtype.kind == "f":  # An empty list arrives as float64.
+            return array.astype(f"{kinds[0]}8" if kinds[0] != "b" else bool)
+        wanted = "complex" if kinds == "c" else "real" if "f" in kinds else "whole"
+        wanted = "real or complex" if {"f", "c"} <= set(kinds) else wanted
+        raise InputError(f"{name} must hold {wanted} numbers, got dtype {dtype}")
+    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def _from_gpu(name: str, value: Any) -> Array:
+    try:
+        if isinstance(value, cp.ndarray):
+            return value
+    except ImportError as error:
+        raise BackendError(
+            f"{name} is a GPU array, but CuPy is not installed. `warpband info` gives the remedy."
+        ) from error
+    return cp.from_dlpack(value) if hasattr(value, "__dlpack__") else cp.asarray(value)
+
+
+def _from_host(name: str, value: Any) -> HostArray:
+    torch = sys.modules.get("torch")
+    if torch is not None and getattr(value, "dtype", None) is torch.bfloat16:
+        return np.asarray(np.asarray(value.view(torch.int16)).view(BFLOAT16))
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
+
+
+def bits(name: str, value: Any) -> Array:
+    """``value`` as uint8 zeros and ones, with at least one axis."""
+    array = intake(name, value, "biuf")
+    if array.ndim == 0:
+        raise InputError(f"{name} must be an array of bits, got a scalar")
+    stray = (array != 0) & (array != 1)
+    if stray.any():
+        raise InputError(f"{name} must hold only 0 and 1, got {array[stray][0]}")
+    return array.astype(np.uint8, copy=False)
+
+
+def namespace(array: Array) -> Any:
+    """``numpy`` or ``cupy``, whichever ``array`` belongs to."""
+    return np if isinstance(array, np.ndarray | np.generic) else cp
+
+
+def to_host(array: Array) -> HostArray:
+    """The array in host memory."""
+    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+
+
+def like(original: Array, result: Array) -> Array:
+    """``result``, moved to where ``original`` lives."""
+    if isinstance(original, np.ndarray):
+        return to_host(result)
+    with original.device:
+        return cp.asarray(result)
+
+
+def read_only(array: HostArray) -> HostArray:
+    """The same array, locked: for tables that are cached and shared."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,72 @@
+"""Choice of the back end, with the fallback from CUDA to the CPU."""
+
+import functools
+import logging
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from warpband._runtime import checks
+from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.probe import probe
+from warpband._runtime.errors import BackendError
+from warpband._runtime.threads import thread_count
+
+Backend = Literal["cuda", "cpu", "reference"]
+BACKENDS: tuple[Backend, ...] = ("cuda", "cpu", "reference")
+
+_log = logging.getLogger("warpband")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an object does its work."""
+
+    backend: Backend
+    threads: int
+    device: int | None = None
+    stream: object = None
+
+    def gpu(self) -> Gpu:
+        """A handle on the chosen GPU and stream."""
+        return Gpu(self.device, self.stream, self.threads)
+
+
+def place(
+    backend: str | None = None,
+    threads: int | None = None,
+    device: int | None = None,
+    stream: object = None,
+) -> Placement:
+    """Resolve the four settings that every public class takes."""
+    source = "backend"
+    if backend is None:
+        source = "WARPBAND_BACKEND"
+        backend = os.environ.get(source, "").strip().lower() or "auto"
+    name = checks.choice(source, backend, ("auto", *BACKENDS))
+    count = thread_count(threads)
+    if device is not None:
+        device = checks.integer("device", getattr(device, "id", device), 0, 1023)
+    if name == "reference":
+        return Placement("reference", count)
+    if name == "cpu":
+        return Placement("cpu", count)
+    status = probe(device)
+    if status.usable:
+        if name == "auto":
+            _log_once(f"using the cuda back end: {status.name}")
+        return Placement("cuda", count, device, stream)
+    if name == "cuda":
+        raise BackendError(f"the cuda back end is unavailable: {status.reason}. {status.remedy}")
+    _log_once(f"using the cpu back end: {status.reason}. {status.remedy}")
+    return Placement("cpu", count)
+
+
+def available() -> list[Backend]:
+    """The back ends that work on this machine, fastest first."""
+    return [name for name in BACKENDS if name != "cuda" or probe(None).usable]
+
+
+@functools.cache
+def _log_once(message: str) -> None:
+    _log.info(message)

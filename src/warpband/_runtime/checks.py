@@ -1,0 +1,66 @@
+"""Checks of scalar settings. Each returns the value as a plain Python object."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Collection
+from typing import TypeVar
+
+import numpy as np
+
+from warpband._runtime.errors import InputError
+
+T = TypeVar("T")
+
+
+def refusal(name: str, value: object, accepted: str) -> InputError:
+    """The error for a setting that is not ``accepted``."""
+    shown = value.item() if isinstance(value, np.generic) else value
+    return InputError(f"{name} must be {accepted}, got {reprlib.repr(shown)}")
+
+
+def integer(name: str, value: object, low: int, high: int) -> int:
+    """An integer from ``low`` to ``high``, both included."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool) and low <= value <= high:
+        return int(value)
+    raise refusal(name, value, f"an integer from {low} to {high}")
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite real number from ``low`` to ``high``, both included."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        result = float(value)
+        if math.isfinite(result) and low <= result <= high:
+            return result
+    bounds = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
+    raise refusal(name, value, f"a finite number{bounds}")
+
+
+def positive(name: str, value: object) -> float:
+    """A finite real number above zero."""
+    if number(name, value) <= 0:
+        raise refusal(name, value, "above zero")
+    return number(name, value)
+
+
+def flag(name: str, value: object) -> bool:
+    """True or False."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise refusal(name, value, "True or False")
+
+
+def choice(name: str, value: object, options: Collection[T]) -> T:
+    """The one of ``options`` that equals ``value``."""
+    if value is None or (isinstance(value, str | numbers.Real) and not isinstance(value, bool)):
+        for option in options:
+            if option == value:
+                return option
+    raise refusal(name, value, "one of " + ", ".join(map(repr, options)))
+
+
+def instance(name: str, value: object, kind: type[T]) -> T:
+    """An object of class ``kind``."""
+    if isinstance(value, kind):
+        return value
+    raise refusal(name, value, f"a {kind.__name__}")

@@ -1,0 +1,57 @@
+"""Pinned host memory, and buffers that are reused from call to call."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.probe import probe
+
+_HOST_MEMORY = 1  # cudaMemoryTypeHost
+
+
+def pinned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
+    """A NumPy array in page-locked memory, which the GPU reads and writes without staging.
+
+    Where there is no usable GPU it is an ordinary array.
+    """
+    count = int(np.prod(shape))
+    if count <= 0 or not probe(None).usable:
+        return np.empty(shape, dtype)
+    size = count * np.dtype(dtype).itemsize
+    memory = cp.cuda.alloc_pinned_memory(size)
+    return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(shape)
+
+
+def is_pinned(array: HostArray) -> bool:
+    """Whether a host array lies in page-locked memory."""
+    return bool(cp.cuda.runtime.pointerGetAttributes(array.ctypes.data).type == _HOST_MEMORY)
+
+
+def address(array: Array) -> np.uint64:
+    """A GPU or pinned array as a kernel's pointer argument."""
+    return np.uint64(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+
+
+class Scratch:
+    """GPU (or pinned) memory that grows to the largest size asked of it, and is then reused."""
+
+    def __init__(self, pinned: bool = False) -> None:
+        self._allocate: Callable[[int, Any], Array] = pinned_empty if pinned else cp.empty
+        self._bytes: Array = None
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self._bytes is None else int(self._bytes.size)
+
+    def view(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """The start of the memory as an array, with whatever it held before."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if self._bytes is None or size > self._bytes.size:
+            self._bytes = None  # Let go of the old memory first.
+            self._bytes = self._allocate(max(size, 16), np.uint8)
+        return self._bytes[:size].view(dtype).reshape(shape)

@@ -1,0 +1,322 @@
+"""Explicit SIMD for Numba: a register type that lowers to portable LLVM vector code.
+
+A vector holds ``host.lanes(dtype)`` values. Operators work lane by lane, a scalar operand is
+converted to the vector's type, and integers wrap. Offsets count scalars from the start of a
+C-contiguous array of any rank and are checked only under ``NUMBA_BOUNDSCHECK=1``. ``simd.pyi``
+says what each function does.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, models, overload, register_model
+
+from warpband._runtime.host import vector_bits
+
+_I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The Numba type of a register. With ``types.boolean`` lanes it is a comparison's mask."""
+
+    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
+        self.dtype = dtype
+        self.lanes = lanes or vector_bits() // dtype.bitwidth
+        self.is_float = isinstance(dtype, types.Float)
+        self.is_signed = getattr(dtype, "signed", False)
+        super().__init__(f"Vector({dtype}x{self.lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, dmm: Any, vector: Vector) -> None:
+        element = dmm.lookup(vector.dtype).get_value_type()
+        super().__init__(dmm, vector, ir.VectorType(element, vector.lanes))
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, array: Any, args: Sequence[Any], lanes: int) -> Any:
+    view, offset = context.make_array(array)(context, builder, args[0]), args[1]
+    if config.BOUNDSCHECK:
+        for index in (offset, builder.add(offset, offset.type(lanes - 1))):
+            with builder.if_then(builder.icmp_unsigned(">=", index, view.nitems), likely=False):
+                context.call_conv.return_user_exc(builder, IndexError, ("vector out of bounds",))
+    pointer = builder.gep(view.data, [offset], inbounds=True)
+    return builder.bitcast(pointer, context.get_value_type(Vector(array.dtype, lanes)).as_pointer())
+
+
+def _call(builder: Any, name: str, vector: Vector, args: Sequence[Any], returns: Any = None) -> Any:
+    suffix = f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
+    signature = ir.FunctionType(returns or args[0].type, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, args)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, indices: Iterable[int]) -> Any:
+    order = list(indices)
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(order)), order))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, kind, vector.dtype)
+    first = builder.insert_element(empty, scalar, _I32(0))
+    return _shuffle(builder, first, empty, [0] * vector.lanes)
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Vector, target: Vector) -> Any:
+    wanted = context.get_value_type(target)
+    if value.type == wanted:
+        return value
+    widens = target.dtype.bitwidth > source.dtype.bitwidth
+    if source.is_float and target.is_float:
+        return (builder.fpext if widens else builder.fptrunc)(value, wanted)
+    if source.is_float:
+        return builder.fptosi(_call(builder, "rint", source, [value]), wanted)
+    if target.is_float:
+        return (builder.sitofp if source.is_signed else builder.uitofp)(value, wanted)
+    extend = builder.sext if source.is_signed else builder.zext
+    return (extend if widens else builder.trunc)(value, wanted)
+
+
+@intrinsic
+def load(typingctx: Any, array: Any, offset: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args, sig.return_type.lanes), align=1)
+
+    return (Vector(array.dtype)(array, types.intp), codegen) if _is_flat(array) else None
+
+
+@intrinsic
+def load_as(typingctx: Any, array: Any, offset: Any, dtype: Any) -> Any:
+    target = Vector(dtype.dtype)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, array, args, target.lanes), align=1)
+        return _convert(context, builder, value, Vector(array.dtype, target.lanes), target)
+
+    return (target(array, types.intp, dtype), codegen) if _is_flat(array) else None
+
+
+@intrinsic
+def store(typingctx: Any, array: Any, offset: Any, value: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        stored = _convert(context, builder, args[2], value, Vector(array.dtype, value.lanes))
+        builder.store(stored, _address(context, builder, array, args, value.lanes), align=1)
+
+    if _is_flat(array) and array.mutable and isinstance(value, Vector):
+        return types.void(array, types.intp, value), codegen
+    return None
+
+
+@intrinsic
+def splat(typingctx: Any, scalar: Any) -> Any:
+    vector = Vector(types.unliteral(scalar))
+    return vector(scalar), lambda context, b, _, args: _spread(context, b, args[0], scalar, vector)
+
+
+@intrinsic
+def convert(typingctx: Any, value: Any, dtype: Any) -> Any:
+    target = Vector(dtype.dtype, value.lanes)
+    return target(value, dtype), lambda c, b, _, args: _convert(c, b, args[0], value, target)
+
+
+@intrinsic
+def bitcast(typingctx: Any, value: Any, dtype: Any) -> Any:
+    target = Vector(dtype.dtype, value.lanes * value.dtype.bitwidth // dtype.dtype.bitwidth)
+    return target(value, dtype), lambda c, b, _, args: b.bitcast(args[0], c.get_value_type(target))
+
+
+@intrinsic
+def from_half(typingctx: Any, value: Any) -> Any:
+    target = Vector(types.float32, value.lanes)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        bits = _convert(context, builder, args[0], value, Vector(types.uint16, value.lanes))
+        halves = builder.bitcast(bits, ir.VectorType(ir.HalfType(), value.lanes))
+        return builder.fpext(halves, context.get_value_type(target))
+
+    return None if value.is_float else (target(value), codegen)
+
+
+@intrinsic
+def to_half(typingctx: Any, value: Any) -> Any:
+    target = Vector(types.uint16, value.lanes)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        halves = builder.fptrunc(args[0], ir.VectorType(ir.HalfType(), value.lanes))
+        return builder.bitcast(halves, context.get_value_type(target))
+
+    return (target(value), codegen) if value.dtype == types.float32 else None
+
+
+def _common(*operands: Any) -> Vector | None:
+    """The one vector type among operands that are otherwise real scalars."""
+    others = {kind for kind in operands if not isinstance(kind, types.Integer | types.Float)}
+    vector = others.pop() if len(others) == 1 else None
+    return vector if isinstance(vector, Vector) else None
+
+
+def _typed(emit: Callable[..., Any], operands: Sequence[Any], returns: Any = None) -> Any:
+    vector = _common(*operands)
+    if vector is None:
+        return None
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        pairs = zip(args, sig.args, strict=True)
+        return emit(builder, vector, *(_spread(context, builder, *p, vector) for p in pairs))
+
+    return (returns(vector) if returns else vector)(*operands), codegen
+
+
+def _unary(emit: Callable[..., Any], returns: Any = None) -> Any:
+    return intrinsic(lambda typingctx, a: _typed(emit, (a,), returns))
+
+
+def _binary(emit: Callable[..., Any], returns: Any = None) -> Any:
+    return intrinsic(lambda typingctx, a, b: _typed(emit, (a, b), returns))
+
+
+def _ternary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typingctx, a, b, c: _typed(emit, (a, b, c)))
+
+
+def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any:
+    if vector.is_float:
+        return (builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered)(
+            relation, a, b
+        )
+    return (builder.icmp_signed if vector.is_signed else builder.icmp_unsigned)(relation, a, b)
+
+
+def _pick(relation: str) -> Callable[..., Any]:
+    return lambda b, v, x, y: b.select(_compare(b, v, relation, x, y), x, y)
+
+
+def _add(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return (builder.fadd if vector.is_float else builder.add)(a, b)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, vector: Vector, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            low = _shuffle(builder, value, value, range(half))
+            high = _shuffle(builder, value, value, range(half, 2 * half))
+            value = combine(builder, vector, low, high)
+        return builder.extract_element(value, _I32(0))
+
+    return _unary(emit, lambda vector: vector.dtype)
+
+
+def _rearrange(pattern: Callable[[int], Iterable[int]]) -> Any:
+    return _binary(lambda builder, v, a, b: _shuffle(builder, a, b, pattern(v.lanes)))
+
+
+def _absolute(builder: Any, vector: Vector, a: Any) -> Any:
+    if vector.is_float:
+        return _call(builder, "fabs", vector, [a])
+    return _call(builder, "abs", vector, [a, ir.IntType(1)(0)])
+
+
+def _saturating(name: str) -> Any:
+    return _binary(lambda b, v, *x: _call(b, f"{'s' if v.is_signed else 'u'}{name}.sat", v, x))
+
+
+fma = _ternary(lambda b, v, *x: _call(b, "fmuladd", v, x))
+fnma = _ternary(lambda b, v, x, *rest: _call(b, "fmuladd", v, [b.fneg(x), *rest]))
+vmax = _binary(_pick(">"))
+vmin = _binary(_pick("<"))
+vabs = _unary(_absolute)
+sqrt = _unary(lambda b, v, x: _call(b, "sqrt", v, [x]))
+add_saturated = _saturating("add")
+sub_saturated = _saturating("sub")
+reduce_sum = _reduction(_add)
+reduce_max = _reduction(_pick(">"))
+evens = _rearrange(lambda n: range(0, 2 * n, 2))
+odds = _rearrange(lambda n: range(1, 2 * n, 2))
+zip_low = _rearrange(lambda n: [i // 2 + i % 2 * n for i in range(n)])
+zip_high = _rearrange(lambda n: [i // 2 + i % 2 * n for i in range(n, 2 * n)])
+
+
+@intrinsic
+def select(typingctx: Any, mask: Any, a: Any, b: Any) -> Any:
+    vector = _common(a, b)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        pairs = zip(args[1:], sig.args[1:], strict=True)
+        return builder.select(args[0], *(_spread(context, builder, *p, vector) for p in pairs))
+
+    if vector is not None and mask == Vector(types.boolean, vector.lanes):
+        return vector(mask, a, b), codegen
+    return None
+
+
+@intrinsic
+def mask_bits(typingctx: Any, mask: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        packed = builder.bitcast(args[0], ir.IntType(mask.lanes))
+        return packed if mask.lanes == 64 else builder.zext(packed, ir.IntType(64))
+
+    return (types.int64(mask), codegen) if mask.dtype == types.boolean else None
+
+
+@intrinsic
+def permute(typingctx: Any, value: Any, indices: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        result = args[0]
+        for lane in map(_I32, range(value.lanes)):  # LLVM folds this into shuffle instructions.
+            picked = builder.extract_element(args[0], builder.extract_element(args[1], lane))
+            result = builder.insert_element(result, picked, lane)
+        return result
+
+    return (value(value, indices), codegen) if value.lanes == indices.lanes else None
+
+
+def _bind(names: str, emit: Callable[..., Any], returns: Any = None) -> None:
+    operation = _binary(emit, returns)
+
+    def implement(a: Any, b: Any) -> Any:
+        def apply(a: Any, b: Any) -> Any:
+            return operation(a, b)
+
+        return apply if _common(a, b) else None
+
+    for name in names.split():
+        overload(getattr(operator, name), jit_options={"forceinline": True})(implement)
+
+
+def _bind_comparison(name: str, relation: str) -> None:
+    _bind(
+        name,
+        lambda b, v, x, y: _compare(b, v, relation, x, y),
+        lambda vector: Vector(types.boolean, vector.lanes),
+    )
+
+
+_bind("add iadd", _add)
+_bind("sub isub", lambda b, v, *x: (b.fsub if v.is_float else b.sub)(*x))
+_bind("mul imul", lambda b, v, *x: (b.fmul if v.is_float else b.mul)(*x))
+_bind("truediv itruediv", lambda b, v, *x: b.fdiv(*x))
+_bind("and_ iand", lambda b, v, *x: b.and_(*x))
+_bind("or_ ior", lambda b, v, *x: b.or_(*x))
+_bind("xor ixor", lambda b, v, *x: b.xor(*x))
+_bind("lshift", lambda b, v, *x: b.shl(*x))
+_bind("rshift", lambda b, v, *x: (b.ashr if v.is_signed else b.lshr)(*x))
+for _name, _relation in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
+    _bind_comparison(_name, _relation)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import warpband
+from warpband._runtime import arrays
+from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.memory import address
+from warpband._runtime.cuda.program import Program
+
+pytestmark = pytest.mark.kernels
+TRIPLE = Program.beside(__file__, "scale.cu", FACTOR=3)
+
+
+def test_a_launch_may_use_all_shared_memory(cupy):
+    gpu = Gpu(stream=cupy.cuda.Stream(non_blocking=True))
+    scale = gpu.kernel(TRIPLE, "scale")
+    with gpu.active():
+        out = cupy.empty(40, np.float32)
+        scale(2, 32, cupy.arange(40, dtype=np.float32), out, 40, 0.5, shared=scale.shared_limit)
+        np.testing.assert_array_equal(out.get(), 3 * np.arange(40) + 0.5)
+    assert scale.resident_blocks(32, scale.shared_limit) == 1
+
+
+def test_a_graph_replays_on_pinned_memory(cupy):
+    gpu = Gpu()
+    scale = gpu.kernel(TRIPLE, "scale")
+    values = warpband.pinned_empty(32, np.float32)
+    values[:] = 1
+    graph = gpu.capture(lambda: scale(1, 32, address(values), address(values), 32, 0.0, shared=128))
+    with gpu.active() as stream:
+        graph.launch(stream)
+        graph.launch(stream)
+        stream.synchronize()
+    np.testing.assert_array_equal(values, 9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_pytorch_tensors_and_streams_come_in_without_a_copy(cupy, dtype):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        tensor = torch.ones(5, device="cuda", dtype=getattr(torch, dtype))
+        with Gpu(stream=stream).active() as current:
+            array = arrays.intake("x", tensor)
+    assert (current.ptr, array.data.ptr) == (stream.cuda_stream, tensor.data_ptr())
+    assert array.dtype.name == arrays.intake("x", tensor.cpu()).dtype.name == dtype
+
+
+def test_a_stream_of_no_known_kind_is_refused(cupy):
+    with pytest.raises(warpband.InputError, match="stream must be"):
+        Gpu(stream="fast")
