@@ -245,6 +245,10 @@ evens = _rearrange(lambda n: range(0, 2 * n, 2))
 odds = _rearrange(lambda n: range(1, 2 * n, 2))
 zip_low = _rearrange(lambda n: [i // 2 + i % 2 * n for i in range(n)])
 zip_high = _rearrange(lambda n: [i // 2 + i % 2 * n for i in range(n, 2 * n)])
+join = _binary(
+    lambda builder, v, a, b: _shuffle(builder, a, b, range(2 * v.lanes)),
+    lambda vector: Vector(vector.dtype, 2 * vector.lanes),
+)
 
 
 @intrinsic

@@ -87,3 +87,6 @@ def zip_low(a: Vector, b: Vector) -> Vector:
 
 def zip_high(a: Vector, b: Vector) -> Vector:
     """The same from the upper halves."""
+
+def join(a: Vector, b: Vector) -> Vector:
+    """``a`` then ``b``, as one vector of twice the lanes: work on it is unrolled over registers."""
