@@ -1,0 +1,67 @@
+"""Digital predistortion of antenna arrays: from a capture to coefficients that stream.
+
+Signals are complex ``[antennas, samples]``, or ``[samples]`` for one antenna. I/Q pairs in int16
+(full scale 32768) or float16 add a last axis of 2.
+"""
+
+from warpband.dpd._align import Alignment, align
+from warpband.dpd._basis import (
+    Basis,
+    Term,
+    crossover,
+    generalised_memory_polynomial,
+    memory_polynomial,
+    volterra,
+)
+from warpband.dpd._exchange import export_coefficients, import_coefficients
+from warpband.dpd._files import load
+from warpband.dpd._fitting._closed_loop import learn_predistorter
+from warpband.dpd._fitting._fit import fit_amplifier, fit_predistorter
+from warpband.dpd._metrics import (
+    Aclr,
+    Characteristic,
+    Spectrum,
+    aclr,
+    am_am_pm,
+    evm_db,
+    nmse_db,
+    papr_db,
+    spectrum,
+)
+from warpband.dpd._model import FitReport, Model
+from warpband.dpd._rate import Interpolator, resample
+from warpband.dpd._streaming._predistorter import Predistorter
+from warpband.dpd._waveform import ofdm_signal, reduce_crest_factor
+
+__all__ = [
+    "Aclr",
+    "Alignment",
+    "Basis",
+    "Characteristic",
+    "FitReport",
+    "Interpolator",
+    "Model",
+    "Predistorter",
+    "Spectrum",
+    "Term",
+    "aclr",
+    "align",
+    "am_am_pm",
+    "crossover",
+    "evm_db",
+    "export_coefficients",
+    "fit_amplifier",
+    "fit_predistorter",
+    "generalised_memory_polynomial",
+    "import_coefficients",
+    "learn_predistorter",
+    "load",
+    "memory_polynomial",
+    "nmse_db",
+    "ofdm_signal",
+    "papr_db",
+    "reduce_crest_factor",
+    "resample",
+    "spectrum",
+    "volterra",
+]

@@ -1,0 +1,104 @@
+"""Behavioural models of a power amplifier: a filter, a static nonlinearity, and a filter."""
+
+import abc
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array
+from warpband._runtime.errors import InputError
+
+MAX_TAPS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FilteredAmplifier(abc.ABC):
+    """``gain`` is that of small signals, and ``saturation`` the input magnitude of the knee.
+
+    The filters are FIR taps, newest sample first; ``(1,)`` for both makes it memoryless. The
+    defaults tilt the response a little, as matching networks do.
+    """
+
+    gain: float = 1.0
+    saturation: float = 0.8
+    phase_rad: float = 0.3
+    """The phase shift under overdrive; half of it is reached at ``saturation``."""
+    input_filter: tuple[complex, ...] = (0.92, 0.1 + 0.03j, -0.02 - 0.03j)
+    output_filter: tuple[complex, ...] = (1.04, -0.05 + 0.04j, 0.01 - 0.04j)
+
+    def __post_init__(self) -> None:
+        checks.positive("gain", self.gain)
+        checks.positive("saturation", self.saturation)
+        checks.number("phase_rad", self.phase_rad, -np.pi, np.pi)
+        for name in ("input_filter", "output_filter"):
+            taps = arrays.to_host(arrays.intake(name, getattr(self, name)))
+            if taps.ndim != 1 or not 0 < len(taps) <= MAX_TAPS or not np.isfinite(taps).all():
+                raise checks.refusal(name, getattr(self, name), f"1 to {MAX_TAPS} finite taps")
+            object.__setattr__(self, name, tuple(taps.astype(complex).tolist()))
+
+    def __call__(self, signal: Any) -> Array:
+        """The output for complex ``[..., samples]``, as complex64, computed where the input lies."""
+        drive = _filtered(complex_signal(signal), self.input_filter)
+        power = (drive.real**2 + drive.imag**2) / self.saturation**2
+        turn = arrays.namespace(drive).exp(1j * self.phase_rad * power / (1 + power))
+        output = drive * turn * (self.gain * self._compression(power))
+        return _filtered(output, self.output_filter).astype(np.complex64)
+
+    @abc.abstractmethod
+    def _compression(self, power: Array) -> Array:
+        """The gain over the small-signal gain, at a power relative to saturation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RappAmplifier(_FilteredAmplifier):
+    """A solid-state amplifier: magnitude r becomes ``gain r / (1 + (r/saturation)^2p)^(1/2p)``.
+
+    p is the ``smoothness``. The phase turns by ``phase_rad r^2 / (saturation^2 + r^2)``, and FIR
+    filters before and after (``input_filter``, ``output_filter``) give it memory.
+
+    >>> flat = RappAmplifier(gain=2, saturation=1, input_filter=[1], output_filter=[1])
+    >>> abs(flat([0.01, 100])).round(3)
+    array([0.02, 2.  ], dtype=float32)
+    """
+
+    smoothness: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("smoothness", self.smoothness, 0.1, 20)
+
+    def _compression(self, power: Array) -> Array:
+        return (1 + power**self.smoothness) ** (-0.5 / self.smoothness)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SalehAmplifier(_FilteredAmplifier):
+    """A travelling-wave tube: magnitude r becomes ``gain r / (1 + (r/saturation)^2)``.
+
+    The output peaks at ``saturation`` and falls beyond it. Phase and filters are as in
+    `RappAmplifier`.
+    """
+
+    saturation: float = 1.5
+
+    def _compression(self, power: Array) -> Array:
+        return 1 / (1 + power)
+
+
+def complex_signal(signal: Any) -> Array:
+    """The argument ``signal`` as complex128, with at least one axis."""
+    values = arrays.intake("signal", signal)
+    if values.ndim == 0 or values.dtype in (np.int16, np.float16):
+        raise InputError(
+            f"signal must be complex [..., samples], got {values.dtype} of shape {values.shape}"
+        )
+    return values.astype(np.complex128)
+
+
+def _filtered(values: Array, taps: tuple[complex, ...]) -> Array:
+    result = taps[0] * values
+    for delay, tap in enumerate(taps[1:], 1):
+        result[..., delay:] += tap * values[..., :-delay]
+    return result

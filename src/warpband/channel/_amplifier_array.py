@@ -1,0 +1,83 @@
+"""An array of amplifiers that differ from each other, and whose inputs leak into their neighbours'."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array
+from warpband._runtime.errors import InputError
+from warpband.channel._amplifier import complex_signal
+
+MAX_ANTENNAS = 4096
+
+
+class AmplifierArray:
+    """Copies of one ``amplifier``: any function of ``[samples]``, such as a fitted ``dpd.Model``.
+
+    Antenna i gives ``g_i * amplifier(d_i * u_i) / d_i``, where ``u_i`` is its own signal plus those
+    of its ``neighbours`` (by default the next in a line), each at ``coupling_db``. ``spread`` is the
+    standard deviation of the logarithms of the drive d and of the gain g, and of g's phase in
+    radians: each copy then compresses at its own level.
+    """
+
+    def __init__(
+        self,
+        amplifier: Callable[[Any], Any],
+        *,
+        antennas: int,
+        spread: float = 0.0,
+        coupling_db: float | None = None,
+        neighbours: Iterable[Iterable[int]] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not callable(amplifier):
+            raise checks.refusal("amplifier", amplifier, "a function of a signal")
+        self._amplifier = amplifier
+        antennas = checks.integer("antennas", antennas, 1, MAX_ANTENNAS)
+        spread = checks.number("spread", spread, 0, 1)
+        self._coupling = 0.0
+        if coupling_db is not None:
+            self._coupling = 10 ** (checks.number("coupling_db", coupling_db, -300, 0) / 20)
+        line = [[k for k in (i - 1, i + 1) if 0 <= k < antennas] for i in range(antennas)]
+        self._neighbours = _checked(line if neighbours is None else neighbours, antennas)
+        seed = None if seed is None else checks.integer("seed", seed, 0, 2**64)
+        drive, gain, phase = spread * np.random.default_rng(seed).standard_normal((3, antennas))
+        self._drives: list[float] = np.exp(drive).tolist()
+        self._gains: list[complex] = np.exp(gain - drive + 1j * phase).tolist()
+
+    @property
+    def antennas(self) -> int:
+        return len(self._neighbours)
+
+    @property
+    def neighbours(self) -> tuple[tuple[int, ...], ...]:
+        """The antennas that couple into each one, as ``dpd.crossover`` takes them."""
+        return self._neighbours
+
+    def __call__(self, signal: Any) -> Array:
+        """The outputs for complex ``[antennas, samples]``, as complex64."""
+        values = complex_signal(signal)
+        rows = values[None] if values.ndim == 1 else values
+        if rows.ndim != 2 or len(rows) != self.antennas:
+            raise InputError(f"signal must be [{self.antennas}, samples], got shape {values.shape}")
+        outputs = arrays.namespace(rows).empty(rows.shape, np.complex64)
+        for i, others in enumerate(self._neighbours):
+            drive = (rows[i] + self._coupling * sum(rows[k] for k in others)) * self._drives[i]
+            outputs[i] = self._amplifier(drive.astype(np.complex64)) * self._gains[i]
+        return outputs.reshape(values.shape)
+
+
+def _checked(neighbours: Any, antennas: int) -> tuple[tuple[int, ...], ...]:
+    accepted = f"a list of other antennas for each of {antennas}"
+    try:
+        lists = tuple(
+            tuple(checks.integer("a neighbour", k, 0, antennas - 1) for k in row)
+            for row in neighbours
+        )
+    except TypeError as error:
+        raise checks.refusal("neighbours", neighbours, accepted) from error
+    if len(lists) != antennas or any(len({i, *row}) <= len(row) for i, row in enumerate(lists)):
+        raise checks.refusal("neighbours", neighbours, accepted)
+    return lists

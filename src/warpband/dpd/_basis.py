@@ -1,0 +1,259 @@
+"""Terms, and the bases built from them."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from warpband._runtime import checks
+from warpband._runtime.errors import InputError
+
+MAX_ANTENNAS = 4096
+MAX_NEIGHBOURS = 16
+MAX_BRANCH_TERMS = 1024
+MAX_TERMS = 4096
+MAX_ORDER = 15
+MAX_DELAY = 191
+MAX_LOOK_AHEAD = 64
+MAX_FACTORS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term:
+    """What one coefficient multiplies: some samples, some conjugates and a power of an envelope.
+
+    With d over ``delays``, c over ``conjugate_delays`` and e the ``envelope_delay``, it is
+    ``prod x[n-d] * prod conj(x[n-c]) * |x[n-e]|^power``. A negative delay looks ahead. ``x`` is the
+    antenna's own signal in ``branch`` 0, and that of its k-th neighbour in branch k.
+
+    >>> print(Term(delays=(1,), power=2, envelope_delay=3))
+    x[n-1] |x[n-3]|^2
+    """
+
+    delays: tuple[int, ...] = ()
+    conjugate_delays: tuple[int, ...] = ()
+    power: int = 0
+    envelope_delay: int = 0
+    branch: int = 0
+
+    def __post_init__(self) -> None:
+        power = checks.integer("power", self.power, 0, MAX_ORDER - 1)
+        envelope_delay = _delay("envelope_delay", self.envelope_delay)
+        checked = {
+            "delays": _delays("delays", self.delays, MAX_FACTORS),
+            "conjugate_delays": _delays("conjugate_delays", self.conjugate_delays, MAX_FACTORS),
+            "power": power,
+            "envelope_delay": envelope_delay if power else 0,
+            "branch": checks.integer("branch", self.branch, 0, MAX_NEIGHBOURS),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        checks.integer("a term's order", self.order, 0, MAX_ORDER)
+
+    @property
+    def order(self) -> int:
+        """The power of the input's amplitude with which the term grows."""
+        return len(self.delays) + len(self.conjugate_delays) + self.power
+
+    def __str__(self) -> str:
+        def sample(delay: int) -> str:
+            return f"x{self.branch or ''}[n{f'{-delay:+}' if delay else ''}]"
+
+        parts = [*map(sample, self.delays), *(f"conj({sample(d)})" for d in self.conjugate_delays)]
+        if self.power:
+            parts.append(f"|{sample(self.envelope_delay)}|" + f"^{self.power}" * (self.power > 1))
+        return " ".join(parts) or "1"
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Basis:
+    """The terms of a model, in the order of its coefficients. ``a + b`` is the union of two."""
+
+    terms: tuple[Term, ...]
+    neighbours: tuple[tuple[int, ...], ...] | None
+    """For each antenna, those that its branches 1, 2, ... see; None without crossover."""
+    memory_samples: int
+    """The longest delay."""
+    look_ahead_samples: int
+    """The furthest that a term looks ahead."""
+
+    def __init__(
+        self, terms: Iterable[Term], *, neighbours: Iterable[Iterable[int]] | None = None
+    ) -> None:
+        listed = tuple(checks.instance("terms", t, Term) for t in _few("terms", terms, MAX_TERMS))
+        if not listed or len(set(listed)) < len(listed):
+            raise checks.refusal("terms", [*map(str, listed)], "one or more terms, none repeated")
+        shapes = {replace(term, branch=0) if term.branch else term for term in listed}
+        checks.integer("the number of terms in a branch", len(shapes), 1, MAX_BRANCH_TERMS)
+        lists = None if neighbours is None else neighbour_lists(neighbours)
+        most = max(map(len, lists or [()]))
+        checks.integer("a term's branch", max(term.branch for term in listed), 0, most)
+        reach = [
+            0,
+            *(d for t in shapes for d in (*t.delays, *t.conjugate_delays, t.envelope_delay)),
+        ]
+        object.__setattr__(self, "terms", listed)
+        object.__setattr__(self, "neighbours", lists)
+        object.__setattr__(self, "memory_samples", max(reach))
+        object.__setattr__(self, "look_ahead_samples", -min(reach))
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def __add__(self, other: "Basis") -> "Basis":
+        if not isinstance(other, Basis):
+            return NotImplemented
+        if self.neighbours and other.neighbours and self.neighbours != other.neighbours:
+            raise InputError("bases that are added must have the same neighbours, got two lists")
+        terms = dict.fromkeys(self.terms + other.terms)
+        return Basis(terms, neighbours=self.neighbours or other.neighbours)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(str, self.terms[:3])) + ", ..." * (len(self) > 3)
+        return f"<Basis of {len(self)} terms: {shown}>"
+
+
+def memory_polynomial(
+    *,
+    order: int,
+    taps: int,
+    look_ahead: int = 0,
+    even_orders: bool = False,
+    conjugate: bool = False,
+    dc: bool = False,
+) -> Basis:
+    """``x[n-m] |x[n-m]|^(p-1)`` for odd p up to ``order``, and ``-look_ahead <= m < taps``.
+
+    Terms are order-major. ``even_orders`` takes every p. ``conjugate`` appends the conjugate of
+    every term (for I/Q imbalance), and ``dc`` a constant (for carrier leakage).
+
+    >>> [str(term) for term in memory_polynomial(order=3, taps=2).terms]
+    ['x[n]', 'x[n-1]', 'x[n] |x[n]|^2', 'x[n-1] |x[n-1]|^2']
+    """
+    return generalised_memory_polynomial(
+        order=order,
+        taps=taps,
+        look_ahead=look_ahead,
+        even_orders=even_orders,
+        conjugate=conjugate,
+        dc=dc,
+    )
+
+
+def generalised_memory_polynomial(
+    *,
+    order: int,
+    taps: int,
+    lag: int = 0,
+    lead: int = 0,
+    look_ahead: int = 0,
+    even_orders: bool = False,
+    conjugate: bool = False,
+    dc: bool = False,
+) -> Basis:
+    """A memory polynomial, followed by its nonlinear terms with their envelopes moved.
+
+    Those are ``x[n-m] |x[n-m-c]|^(p-1)``: first for c = 1 to ``lag``, then for c = -1 to ``-lead``,
+    each order-major. Conjugates and the constant come last, as in `memory_polynomial`.
+    """
+    order = checks.integer("order", order, 1, MAX_ORDER)
+    if not checks.flag("even_orders", even_orders) and order % 2 == 0:
+        raise checks.refusal("order", order, "odd, unless even_orders=True")
+    taps = checks.integer("taps", taps, 1, MAX_DELAY + 1)
+    look_ahead = checks.integer("look_ahead", look_ahead, 0, MAX_LOOK_AHEAD)
+    lag = checks.integer("lag", lag, 0, MAX_DELAY + 1 - taps)
+    lead = checks.integer("lead", lead, 0, MAX_LOOK_AHEAD - look_ahead)
+    mirrors = (False, True) if checks.flag("conjugate", conjugate) else (False,)
+    terms = (
+        Term(
+            delays=() if mirrored else (delay,),
+            conjugate_delays=(delay,) if mirrored else (),
+            power=power,
+            envelope_delay=delay + shift,
+        )
+        for mirrored in mirrors
+        for shift in (*range(lag + 1), *range(-1, -lead - 1, -1))
+        for power in range(0, order, 1 if even_orders else 2)
+        for delay in range(-look_ahead, taps)
+        if power or not shift
+    )
+    return Basis(itertools.chain(terms, [Term()] * checks.flag("dc", dc)))
+
+
+def volterra(*, delays: Iterable[int]) -> Basis:
+    """Every third-order product ``x[n-a] x[n-b] conj(x[n-c])`` of the given delays.
+
+    Those with c equal to a or b are written ``x[n-a] |x[n-c]|^2``, so that a union with a memory
+    polynomial holds them once. The others see changes of phase, which no envelope does.
+    """
+    taps = sorted(set(_delays("delays", delays, 12)))
+    return Basis(
+        Term(delays=(a + b - c,), power=2, envelope_delay=c)
+        if c in (a, b)
+        else Term(delays=(a, b), conjugate_delays=(c,))
+        for a, b in itertools.combinations_with_replacement(taps, 2)
+        for c in taps
+    )
+
+
+def crossover(basis: Basis, neighbours: Iterable[Iterable[int]]) -> Basis:
+    """``basis`` on each antenna's own signal, then again on that of each of its neighbours.
+
+    ``neighbours[i]`` lists the antennas that couple into antenna i. Where a list is shorter than
+    the longest, the terms of the missing branches are zero.
+    """
+    if checks.instance("basis", basis, Basis).neighbours is not None:
+        raise InputError("basis must be a basis for one antenna, got one that has neighbours")
+    lists = neighbour_lists(neighbours)
+    terms = (
+        replace(term, branch=branch)
+        for branch in range(1 + max(map(len, lists)))
+        for term in basis.terms
+        if term.order or not branch
+    )
+    return Basis(terms, neighbours=lists)
+
+
+def neighbour_lists(neighbours: object) -> tuple[tuple[int, ...], ...]:
+    """One checked tuple of other antennas for each antenna."""
+    rows = _few("neighbours", neighbours, MAX_ANTENNAS)
+    if not rows:
+        raise checks.refusal("neighbours", neighbours, "one list for each antenna")
+    lists = []
+    for antenna, row in enumerate(rows):
+        name = f"neighbours[{antenna}]"
+        others = [
+            checks.integer(name, i, 0, len(rows) - 1) for i in _few(name, row, MAX_NEIGHBOURS)
+        ]
+        if len({antenna, *others}) <= len(others):
+            raise checks.refusal(name, others, "other antennas, none repeated")
+        lists.append(tuple(others))
+    return tuple(lists)
+
+
+def branch_sources(basis: Basis, antennas: int) -> list[list[int]]:
+    """The antenna that feeds each branch of each antenna; -1 where none does."""
+    branches = 1 + max(term.branch for term in basis.terms)
+    lists = basis.neighbours or [()] * antennas
+    if len(lists) != antennas:
+        raise InputError(f"neighbours must have {antennas} lists, one an antenna, got {len(lists)}")
+    return [[own, *others, *[-1] * branches][:branches] for own, others in enumerate(lists)]
+
+
+def _few(name: str, values: object, most: int) -> tuple[object, ...]:
+    if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+        raise checks.refusal(name, values, "a list")
+    items = tuple(itertools.islice(values, most + 1))
+    if len(items) > most:
+        raise InputError(f"{name} must have at most {most} entries, got more")
+    return items
+
+
+def _delay(name: str, value: object) -> int:
+    return checks.integer(name, value, -MAX_LOOK_AHEAD, MAX_DELAY)
+
+
+def _delays(name: str, values: object, most: int) -> tuple[int, ...]:
+    return tuple(sorted(_delay(name, value) for value in _few(name, values, most)))
+
+
+PLAIN = Term(delays=(0,))

@@ -1,0 +1,109 @@
+"""A model as a table with one row for each antenna and term, read as spreadsheets save it."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from warpband._runtime.errors import InputError
+from warpband.dpd._basis import Basis, Term, branch_sources
+from warpband.dpd._model import Model
+
+_NEEDED = ("antenna", "term", "real", "imag")
+_COLUMNS = (*_NEEDED, "source", "limit")
+_FACTOR = re.compile(r"(conj\(|\|)?x(\d*)\[n([+-]\d+)?\](?(1)[)|](?:\^(\d+))?)")
+
+
+def text_of(model: Model) -> str:
+    """``source`` is the antenna whose signal the term takes, empty where a neighbour is missing."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_COLUMNS)
+    limits = model.limit if hasattr(model.limit, "__len__") else [model.limit] * model.antennas
+    for antenna, sources in enumerate(branch_sources(model.basis, model.antennas)):
+        for term, value in zip(model.basis.terms, model.coefficients[antenna], strict=True):
+            source = sources[term.branch] if sources[term.branch] >= 0 else None
+            writer.writerow([antenna, term, value.real, value.imag, source, limits[antenna]])
+    return text.getvalue()
+
+
+def model_of(data: bytes) -> Model:
+    values: dict[int, dict[Term, complex]] = {}
+    sources: dict[int, dict[int, int]] = {}
+    limits: dict[int, float | None] = {}
+    terms: dict[str, Term] = {}
+    for line, row in _rows(data):
+        try:
+            antenna = _whole(row["antenna"])
+            term = terms[row["term"]] = terms.get(row["term"]) or _term(row["term"])
+            if term in values.setdefault(antenna, {}):
+                raise InputError(f"antenna {antenna} has the term {term} twice")
+            values[antenna][term] = complex(_number(row["real"]), _number(row["imag"]))
+            limit = _number(row["limit"]) if row.get("limit") else None
+            if limits.setdefault(antenna, limit) != limit:
+                raise InputError(f"antenna {antenna} has two limits")
+            if term.branch and row.get("source"):
+                sources.setdefault(antenna, {})[term.branch] = _whole(row["source"])
+        except ValueError as error:
+            raise InputError(f"line {line}: {error}") from error
+    antennas = range(len(values))
+    if not values or sorted(values) != list(antennas):
+        raise InputError("it must have rows for each antenna, counted from 0")
+    if any(row.keys() != values[0].keys() for row in values.values()):
+        raise InputError("every antenna must have the same terms")
+    neighbours = [[row[k] for k in sorted(row)] for row in (sources.get(a, {}) for a in antennas)]
+    return Model(
+        Basis(values[0], neighbours=neighbours if sources else None),
+        [[values[antenna][term] for term in values[0]] for antenna in antennas],  # type: ignore[arg-type]
+        [limits[antenna] for antenna in antennas] if any(limits.values()) else None,
+    )
+
+
+def _rows(data: bytes) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows under the header, which also shows the delimiter, with their line numbers."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines()
+    for start, line in enumerate(lines):
+        for delimiter in ",;\t":
+            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
+            if set(_NEEDED) <= set(header):
+                reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+                for number, cells in enumerate(reader, start + 2):
+                    cells = [cell.strip() for cell in cells]
+                    if not any(cells) or cells[0].startswith("#"):
+                        continue
+                    if len(cells) < len(header) - 2 or any(cells[len(header) :]):
+                        raise InputError(f"line {number} does not have {len(header)} cells")
+                    yield number, dict(zip(header, cells + [""] * len(header), strict=False))
+                return
+    raise InputError(f"it has no header with the columns {', '.join(_NEEDED)}")
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+def _whole(text: str) -> int:
+    if not _number(text).is_integer():
+        raise InputError(f"{text!r} is not a whole number")
+    return int(_number(text))
+
+
+def _term(text: str) -> Term:
+    """The inverse of ``str(term)``."""
+    found = [match.groups() for match in _FACTOR.finditer(text.lower())]
+    delays = {
+        kind: tuple(-int(shift or 0) for opening, _, shift, _ in found if opening == kind)
+        for kind in (None, "conj(", "|")
+    }
+    term = Term(
+        delays=delays[None],
+        conjugate_delays=delays["conj("],
+        power=sum(int(power or 1) for opening, _, _, power in found if opening == "|"),
+        envelope_delay=max(delays["|"], default=0),
+        branch=max((int(branch or 0) for _, branch, _, _ in found), default=0),
+    )
+    if sorted(str(term).split()) != sorted(text.lower().split()):
+        raise InputError(f"{text!r} is not a term such as 'x[n-1] |x[n-2]|^2'")
+    return term

@@ -1,0 +1,135 @@
+"""Coefficients to and from other tools: MATLAB's comm.DPD matrix, CSV and flat binary."""
+
+from dataclasses import replace
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from warpband._runtime import checks
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd import _csv
+from warpband.dpd._basis import Basis, Term, memory_polynomial
+from warpband.dpd._files import MAX_BYTES, as_path, reading, replacing
+from warpband.dpd._model import Model, PathLike
+
+Format = Literal["matlab", "csv", "binary"]
+_SUFFIXES: dict[str, Format] = {".mat": "matlab", ".csv": "csv", ".bin": "binary"}
+_BINARY = np.dtype("<c8")
+
+
+def export_coefficients(model: Model, path: PathLike, *, format: Format | None = None) -> None:
+    """Write a model for another tool; without ``format``, by the suffix .mat, .csv or .bin.
+
+    - "matlab": ``coefficients`` as comm.DPD's matrix (taps by degrees 1 to P, with antennas on a
+      third axis), and ``limit``. Only for memory polynomials without look-ahead.
+    - "csv": one row for each antenna and term, which also gives the term and the limit.
+    - "binary": little-endian float32 I/Q pairs ``[antennas, terms]``, and nothing else.
+    """
+    checks.instance("model", model, Model)
+    format = _format(path, format)
+    with replacing(path) as file:
+        if format == "matlab":
+            _write_matlab(model, file)
+        elif format == "csv":
+            file.write(_csv.text_of(model).encode())
+        else:
+            with np.errstate(over="ignore"):
+                narrow = model.coefficients.astype(_BINARY)
+            if not np.allclose(narrow, model.coefficients, rtol=1e-5, atol=0):
+                raise InputError(
+                    "model must have coefficients in float32's range; use format='csv'"
+                )
+            file.write(narrow.tobytes())
+
+
+def import_coefficients(
+    path: PathLike,
+    *,
+    format: Format | None = None,
+    basis: Basis | None = None,
+    limit: Any = None,
+    variable: str | None = None,
+) -> Model:
+    """A model from a file laid out as `export_coefficients` describes.
+
+    A binary file needs its ``basis``. ``limit`` replaces the file's own. ``variable`` picks the
+    matrix in a MATLAB file (version 7 or older) that holds several.
+    """
+    format = _format(path, format)
+    if format == "binary":
+        checks.instance("basis (a binary file does not name its terms)", basis, Basis)
+    elif basis is not None:
+        raise checks.refusal("basis", basis, f"left out, as a {format} file gives its own")
+    with reading(path, f"a {format} file of coefficients") as file:
+        if file.seek(0, 2) > MAX_BYTES:
+            raise InputError(f"it is larger than {MAX_BYTES} bytes")
+        file.seek(0)
+        if basis is not None:
+            model = _read_binary(file.read(), basis)
+        else:
+            model = (
+                _read_matlab(file, variable) if format == "matlab" else _csv.model_of(file.read())
+            )
+    return model if limit is None else replace(model, limit=limit)
+
+
+def _format(path: PathLike, format: Format | None) -> Format:
+    format = format or _SUFFIXES.get(as_path(path).suffix.lower())
+    return checks.choice(
+        "format (unless path ends in .mat, .csv or .bin)", format, _SUFFIXES.values()
+    )
+
+
+def _write_matlab(model: Model, file: IO[bytes]) -> None:
+    from scipy.io import savemat
+
+    basis = model.basis
+    degrees = max(term.order for term in basis.terms)
+    matrix = np.zeros((basis.memory_samples + 1, degrees, model.antennas), complex)
+    for term, values in zip(basis.terms, model.coefficients.T, strict=True):
+        tap = max(term.delays, default=0)
+        if tap < 0 or term != Term(delays=(tap,), power=term.power, envelope_delay=tap):
+            raise InputError(
+                f"model must be a memory polynomial without look-ahead for comm.DPD's matrix, got "
+                f"the term {term}; use format='csv'"
+            )
+        matrix[tap, term.power] = values
+    contents = {"coefficients": matrix[..., 0] if model.antennas == 1 else matrix}
+    savemat(file, contents if model.limit is None else contents | {"limit": model.limit})
+
+
+def _read_matlab(file: IO[bytes], variable: str | None) -> Model:
+    from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        listed = whosmat(file)
+    except NotImplementedError as error:
+        raise InputError("it is MATLAB 7.3; save it again with save(..., '-v7')") from error
+    except MatReadError as error:
+        raise InputError(str(error)) from error
+    shapes = {name: shape for name, shape, kind in listed if kind in ("double", "single")}
+    names = [name for name in shapes if name != "limit"]
+    if variable is None and names:
+        variable = "coefficients" if "coefficients" in names or len(names) > 1 else names[0]
+    if variable not in names:
+        raise InputError(f"its numeric variables are {names}; choose the matrix with variable=")
+    if len(shapes[variable]) > 3 or 16 * np.prod(shapes[variable], dtype=float) > MAX_BYTES:
+        raise InputError(f"{variable} is not taps by degrees (by antennas), but {shapes[variable]}")
+    contents = loadmat(file, variable_names=[variable, "limit"])
+    matrix: HostArray = np.atleast_3d(contents[variable])
+    taps, degrees, antennas = matrix.shape
+    even = degrees % 2 == 0 or bool(matrix[:, 1::2].any())
+    basis = memory_polynomial(order=degrees, taps=taps, even_orders=even)
+    coefficients = matrix[:, :: 1 if even else 2].T.reshape(antennas, -1)
+    return Model(basis, coefficients, np.squeeze(contents["limit"]) if "limit" in shapes else None)
+
+
+def _read_binary(data: bytes, basis: Basis) -> Model:
+    size = _BINARY.itemsize * len(basis)
+    if not data or len(data) % size:
+        raise InputError(
+            f"its {len(data)} bytes are not a multiple of {size}, for {len(basis)} terms"
+        )
+    return Model(basis, np.frombuffer(data, _BINARY).reshape(-1, len(basis)))

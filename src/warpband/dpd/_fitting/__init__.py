@@ -1,0 +1,1 @@
+"""Least-squares fits of amplifier models and predistorters."""

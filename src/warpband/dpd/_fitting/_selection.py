@@ -1,0 +1,106 @@
+"""The choice of a basis on held-out samples.
+
+A candidate takes one size from each family of terms. The normal equations of all the terms are
+summed once, over fitted and over held-out samples, so that trying a candidate costs only a solve.
+"""
+
+import functools
+import itertools
+import logging
+
+import numpy as np
+
+from warpband.dpd._basis import (
+    PLAIN,
+    Basis,
+    Term,
+    generalised_memory_polynomial,
+    memory_polynomial,
+    volterra,
+)
+from warpband.dpd._fitting._least_squares import Regression, error_of, solve
+
+_ANTENNAS = 4
+_STRETCHES, _STRETCH_SAMPLES, _HELD_OUT_EVERY = 16, 4096, 4
+_SAMPLES_FOR_A_TERM = 8
+_PRICE_DB = 0.001  # What a term must gain on held-out samples, since each one costs speed.
+_GOOD_ENOUGH = 1e-10
+
+_log = logging.getLogger("warpband")
+
+
+@functools.cache
+def _families() -> list[list[Basis]]:
+    """Each from small to large."""
+
+    def aligned(order: int, taps: int, ahead: int, even: bool = True) -> Basis:
+        return memory_polynomial(order=order, taps=taps, look_ahead=ahead, even_orders=even)
+
+    def moved(order: int, taps: int, ahead: int, shift: int) -> Basis:
+        return generalised_memory_polynomial(
+            order=order, taps=taps, look_ahead=ahead, lag=shift, lead=shift, even_orders=True
+        )
+
+    def mirrored(taps: int, ahead: int) -> Basis:
+        return memory_polynomial(order=1, taps=taps, look_ahead=ahead, conjugate=True)
+
+    cubic_mirror = memory_polynomial(order=3, taps=1, conjugate=True)
+    return [
+        [aligned(1, *size) for size in [(3, 0), (6, 2), (12, 4), (20, 4), (28, 8), (40, 16)]],
+        [aligned(order, 1, 0, even=False) for order in (3, 5, 7, 9, 11)],
+        [aligned(order, 1, 0) for order in (3, 5, 7, 9)],
+        [aligned(*size, even=False) for size in [(3, 2, 0), (5, 3, 0), (7, 4, 0), (9, 5, 1)]],
+        [aligned(*size) for size in [(3, 3, 1), (5, 3, 1), (7, 5, 1), (7, 8, 2)]],
+        [aligned(3, *size) for size in [(8, 2), (16, 4), (24, 8), (32, 8)]],
+        [moved(*size) for size in [(3, 1, 0, 1), (3, 2, 1, 2), (5, 3, 1, 2), (5, 4, 2, 3)]],
+        [volterra(delays=d) for d in [(0, 1), (-1, 0, 1, 2), (-2, 0, 2, 4), (-3, 0, 3, 6)]],
+        [mirrored(1, 0), mirrored(3, 1), mirrored(3, 1) + cubic_mirror],
+        [Basis([Term()])],
+    ]
+
+
+def choose_basis(regression: Regression, ridge: float | None) -> Basis:
+    """The candidate with the least held-out error, after a small price for each term."""
+    most_terms = regression.source.samples // _SAMPLES_FOR_A_TERM
+    families = [[Basis([PLAIN]), *(b for b in f if len(b) <= most_terms)] for f in _families()]
+    pool = Basis(dict.fromkeys(term for f in families for basis in f for term in basis.terms))
+    column = {term: index for index, term in enumerate(pool.terms)}
+    options = [[frozenset(column[term] for term in b.terms) for b in f] for f in families]
+
+    count = regression.source.antennas
+    antennas = np.unique(np.linspace(0, count - 1, _ANTENNAS).round().astype(int)).tolist()
+    rows = regression.rows_for(pool)
+    edges = [len(rows) * k // _STRETCHES for k in range(_STRETCHES + 1)]
+    stretches = [rows[a:b][:_STRETCH_SAMPLES] for a, b in itertools.pairwise(edges)]
+    kept_back = stretches[_HELD_OUT_EVERY // 2 :: _HELD_OUT_EVERY]
+    fitted, held_out = (
+        np.concatenate(list(regression.grams(pool, antennas, part)))
+        for part in ([s for s in stretches if s not in kept_back], kept_back)
+    )
+
+    @functools.cache
+    def cost_db(columns: frozenset[int]) -> float:
+        if len(columns) > most_terms:
+            return np.inf
+        picked = [*sorted(columns), -1]
+        part = (slice(None), *np.ix_(picked, picked))
+        coefficients, _ = solve(fitted[part], 0, ridge)
+        error = error_of(held_out[part], coefficients) + _GOOD_ENOUGH
+        return float(np.mean(10 * np.log10(error))) + _PRICE_DB * len(columns)
+
+    chosen = [family[0] for family in options]
+    while True:  # Each change lowers the cost, or keeps it and takes a smaller size.
+        before = list(chosen)
+        for index, family in enumerate(options):
+            others = frozenset().union(*chosen[:index], *chosen[index + 1 :])
+            chosen[index] = family[int(np.argmin([cost_db(others | size) for size in family]))]
+        if chosen == before:
+            break
+    columns = frozenset().union(*chosen)
+    held_out_db = cost_db(columns) - _PRICE_DB * len(columns)
+    _log.info("chose %d of %d terms: held-out NMSE %.1f dB", len(columns), len(pool), held_out_db)
+    return Basis(sorted((pool.terms[index] for index in columns), key=_order_major))
+
+
+def _order_major(term: Term) -> tuple[object, ...]:
+    return term.order or np.inf, term.conjugate_delays, term.delays, term.envelope_delay

@@ -1,0 +1,201 @@
+"""Figures of merit, computed on the host in float64.
+
+Each gives a plain number for a ``[samples]`` signal, and else one for each antenna.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd._samples import Signal, require_same_shape
+
+_DEFAULT_FRAME = 4096
+_MIN_FRAME = 16
+_FLOOR = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    frequency_hz: Array
+    """``[frame_length]``, rising from minus half the sample rate."""
+    power_db: Array
+    """``[..., frame_length]``: the power in each bin. Their sum is the signal's mean power."""
+
+
+@dataclass(frozen=True, eq=False)
+class Aclr:
+    """Leakage into the channels beside the band, in dB: more negative is better."""
+
+    lower_db: Any
+    upper_db: Any
+    worse_db: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Characteristic:
+    """AM/AM and AM/PM curves, ``[..., bins]``. A bin that no sample fell into holds NaN."""
+
+    input_magnitude: Array
+    output_magnitude: Array
+    phase_rad: Array
+    """The output's phase less the input's, relative to that of the average gain."""
+
+
+def nmse_db(reference: Any, signal: Any, *, trim: int = 0, remove_gain: bool = False) -> Any:
+    """``sum|signal - reference|^2 / sum|reference|^2``, without ``trim`` samples at each end.
+
+    ``remove_gain`` first scales the reference by the complex least-squares gain.
+
+    >>> round(nmse_db([1, 1j], [1.1, 1.1j]), 6)
+    -20.0
+    """
+    original, x, y = _pair(reference, signal)
+    trim = checks.integer("trim", trim, 0, (x.shape[1] - 1) // 2)
+    x, y = (values[:, trim : values.shape[1] - trim] for values in (x, y))
+    if checks.flag("remove_gain", remove_gain):
+        x = x * _gain(x, y)
+    return original.figure(_ratio_db(_energy(y - x), _energy(x)))
+
+
+def papr_db(signal: Any) -> Any:
+    """The peak power over the mean power."""
+    original = Signal.of("signal", signal)
+    power = np.abs(original.audible()) ** 2
+    return original.figure(_ratio_db(power.max(axis=1), power.mean(axis=1)))
+
+
+def spectrum(signal: Any, *, sample_rate_hz: float, frame_length: int | None = None) -> Spectrum:
+    """The mean power spectrum of consecutive frames, each under a periodic Hann window.
+
+    Frames start at the first sample and do not overlap. For a signal that is pieced together from
+    frames, give their length: a window that straddles a joint sees leakage that no amplifier made.
+    """
+    original = Signal.of("signal", signal)
+    frequency_hz, bins = _frames(original.finite(), sample_rate_hz, frame_length)
+    power_db = _ratio_db(np.mean(np.abs(bins) ** 2, axis=1), np.ones(1))
+    return Spectrum(arrays.like(original.rows, frequency_hz), original.alike(power_db))
+
+
+def aclr(
+    signal: Any,
+    *,
+    sample_rate_hz: float,
+    bandwidth_hz: float,
+    carriers: int = 1,
+    frame_length: int | None = None,
+) -> Aclr:
+    """The power in one carrier's width just outside each band edge, over the strongest carrier's.
+
+    The band is centred, and split evenly into ``carriers``. Frames are those of `spectrum`. It warns
+    where the signal's own width contradicts ``bandwidth_hz``.
+    """
+    original = Signal.of("signal", signal)
+    frequency_hz, bins = _frames(original.audible(), sample_rate_hz, frame_length)
+    carriers = checks.integer("carriers", carriers, 1, 1024)
+    narrowest, widest = 2 * carriers / len(frequency_hz), carriers / (carriers + 2)
+    bandwidth_hz = checks.number(
+        "bandwidth_hz (for both adjacent channels to fit the sample rate, and span two bins)",
+        bandwidth_hz,
+        narrowest * sample_rate_hz,
+        widest * sample_rate_hz * (1 + 1e-12),
+    )
+    power = np.mean(np.abs(bins) ** 2, axis=1)
+    _warn_of_another_bandwidth(frequency_hz, power, bandwidth_hz)
+    channel = np.floor((frequency_hz / bandwidth_hz + 0.5) * carriers + 1e-9)
+    lower, *inside, upper = (power[:, channel == k].sum(axis=1) for k in range(-1, carriers + 1))
+    sides = [_ratio_db(side, np.max(inside, axis=0)) for side in (lower, upper)]
+    return Aclr(*map(original.figure, (*sides, np.maximum(*sides))))
+
+
+def evm_db(
+    reference: Any,
+    signal: Any,
+    *,
+    sample_rate_hz: float,
+    bandwidth_hz: float,
+    frame_length: int | None = None,
+) -> Any:
+    """The error within the band after one complex gain, with no equaliser and no retiming.
+
+    It is taken over the bins of `spectrum`'s frames, and is not a demodulator's EVM.
+    """
+    original, *signals = _pair(reference, signal)
+    (frequency_hz, x), (_, y) = (_frames(v, sample_rate_hz, frame_length) for v in signals)
+    bandwidth_hz = checks.number("bandwidth_hz", bandwidth_hz, 0, sample_rate_hz)
+    inside = np.abs(frequency_hz) <= bandwidth_hz / 2 * (1 + 1e-12)
+    x, y = (bins[..., inside].reshape(len(bins), -1) for bins in (x, y))
+    x = x * _gain(x, y)
+    return original.figure(_ratio_db(_energy(y - x), _energy(x)))
+
+
+def am_am_pm(reference: Any, signal: Any, *, bins: int = 64) -> Characteristic:
+    """Mean output magnitude and phase shift in equal bins of input magnitude, up to its peak."""
+    original, x, y = _pair(reference, signal)
+    bins = checks.integer("bins", bins, 1, 1 << 12)
+    magnitude = np.abs(x)
+    index = np.minimum(magnitude / magnitude.max(axis=1, keepdims=True) * bins, bins - 1).astype(
+        int
+    )
+    index += bins * np.arange(len(x))[:, None]
+
+    def total(values: HostArray) -> HostArray:
+        return np.bincount(index.ravel(), values.ravel(), bins * len(x)).reshape(len(x), bins)
+
+    count = total(np.ones(x.shape))
+    count[count == 0] = np.nan
+    turn = y * (x * _gain(x, y)).conj()
+    phase_rad = np.arctan2(total(turn.imag) / count, total(turn.real) / count)
+    curves = total(magnitude) / count, total(np.abs(y)) / count, phase_rad
+    return Characteristic(*map(original.alike, curves))
+
+
+def _pair(reference: Any, signal: Any) -> tuple[Signal, HostArray, HostArray]:
+    first, second = Signal.of("reference", reference), Signal.of("signal", signal)
+    require_same_shape(first, second)
+    return second, first.audible(), second.finite()
+
+
+def _energy(values: HostArray) -> HostArray:
+    return np.asarray(np.vecdot(values, values).real)
+
+
+def _gain(x: HostArray, y: HostArray) -> HostArray:
+    return np.asarray(np.vecdot(x, y) / (_energy(x) + _FLOOR**10))[:, None]
+
+
+def _ratio_db(numerator: HostArray, denominator: HostArray) -> HostArray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(10 * np.log10(np.maximum(numerator / denominator, _FLOOR)))
+
+
+def _frames(
+    values: HostArray, sample_rate_hz: float, frame_length: int | None
+) -> tuple[HostArray, HostArray]:
+    """The bins' frequencies, and the windowed transforms ``[antennas, frames, bins]``."""
+    rate_hz, samples = checks.positive("sample_rate_hz", sample_rate_hz), values.shape[1]
+    if samples < _MIN_FRAME:
+        raise InputError(f"signal must have at least {_MIN_FRAME} samples, got {samples}")
+    length = min(samples, _DEFAULT_FRAME) if frame_length is None else frame_length
+    length = checks.integer("frame_length", length, _MIN_FRAME, samples)
+    window = np.hanning(length + 1)[:-1]
+    frames = values[:, : samples // length * length].reshape(len(values), -1, length)
+    bins = np.fft.fft(frames * (window / np.sqrt(length * window @ window)))
+    return np.fft.fftshift(np.fft.fftfreq(length, 1 / rate_hz)), np.fft.fftshift(bins, axes=-1)
+
+
+def _warn_of_another_bandwidth(frequency_hz: HostArray, power: HostArray, stated_hz: float) -> None:
+    # An amplifier's regrowth stays within the outer 5 %; a flat band is then 0.95 of its width.
+    share = np.cumsum((power / (power.sum(axis=1, keepdims=True) + _FLOOR**10)).mean(axis=0))
+    edges = np.searchsorted(share, [0.025, 0.975]).clip(max=len(share) - 1)
+    occupied_hz = 2 * np.abs(frequency_hz[edges]).max() / 0.95
+    if not 0.7 < occupied_hz / stated_hz < 1.2:
+        warnings.warn(
+            f"bandwidth_hz is {stated_hz / 1e6:g} MHz, but the signal occupies about "
+            f"{occupied_hz / 1e6:.3g} MHz; check it and sample_rate_hz, or the ACLR means nothing",
+            stacklevel=3,
+        )

@@ -1,0 +1,133 @@
+"""Changes of sample rate: streaming interpolation, and resampling of a capture."""
+
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd import _samples
+from warpband.dpd._samples import MAX_SAMPLES, Signal
+
+MAX_FACTOR = 64
+_REJECTION_DB = 90
+_PHASES = 4096
+_VALUES_AT_ONCE = 1 << 20
+
+
+def _half_length(occupancy: float) -> int:
+    """Kaiser's estimate, in samples of the lower rate on each side of the centre."""
+    return int(np.ceil((_REJECTION_DB - 7.95) / (2.285 * 2 * np.pi * (1 - occupancy)) / 2))
+
+
+def _pulse(time: HostArray, half_length: int) -> HostArray:
+    """A sinc under a Kaiser window, at times counted in samples of the lower rate."""
+    beta = 0.1102 * (_REJECTION_DB - 8.7)
+    window = np.i0(beta * np.sqrt(np.clip(1 - (time / half_length) ** 2, 0, None))) / np.i0(beta)
+    return np.asarray(np.sinc(time) * window * (np.abs(time) < half_length))
+
+
+class Interpolator:
+    """Raises the sample rate by a whole ``factor``, block by block, ahead of a predistorter.
+
+    ``occupancy`` is the share of the input's sample rate that the signal fills; its images are held
+    about 90 dB down. Blocks come out as complex64, computed where they lie (host or GPU).
+    """
+
+    def __init__(self, *, factor: int, occupancy: float = 0.85) -> None:
+        self._factor = checks.integer("factor", factor, 1, MAX_FACTOR)
+        self._half = _half_length(checks.number("occupancy", occupancy, 0, 0.99))
+        # From two frames of inputs to the outputs of the second, delayed by half a frame.
+        span = 2 * self._half
+        time = (
+            np.arange(span * self._factor) / self._factor
+            + self._half
+            - np.arange(2 * span)[:, None]
+        )
+        self._matrix = _pulse(time, self._half).astype(np.complex64)
+        self._history: Signal | None = None
+
+    @property
+    def factor(self) -> int:
+        return self._factor
+
+    @property
+    def latency_samples(self) -> int:
+        """The filter's delay, in output samples."""
+        return self._half * self._factor
+
+    def process(self, block: Any) -> Array:
+        """``factor`` outputs for each sample of ``block``."""
+        signal = Signal.of("block", block)
+        xp, span = arrays.namespace(signal.rows), 2 * self._half
+        if self._history is None:
+            history = xp.zeros((signal.antennas, span), np.complex64)
+        elif self._history.antennas == signal.antennas:
+            history = arrays.like(signal.rows, self._history.rows)
+        else:
+            raise InputError(
+                f"block must have {self._history.antennas} antennas, as the blocks since the last "
+                f"reset() had, got {signal.antennas}"
+            )
+        padded = xp.concatenate([history, _samples.decode(signal.rows, np.complex64)], axis=1)
+        self._history = Signal("block", padded[:, signal.samples :].copy(), signal.single)
+        return signal.alike(self._filtered(padded))
+
+    def flush(self) -> Array:
+        """The last `latency_samples` outputs. Then `reset`."""
+        last = self._history or Signal("block", np.zeros((1, self._half), np.complex64), True)
+        zeros = arrays.namespace(last.rows).zeros((last.antennas, self._half), np.complex64)
+        tail = self.process(last.alike(zeros))
+        self.reset()
+        return tail
+
+    def reset(self) -> None:
+        """Forget the samples seen so far."""
+        self._history = None
+
+    def _filtered(self, padded: Array) -> Array:
+        """Frames of the input times a banded matrix: BLAS is far quicker at it than a filter loop."""
+        xp, span = arrays.namespace(padded), 2 * self._half
+        antennas, samples = len(padded), padded.shape[1] - span
+        frames = -(-samples // span)
+        rows = xp.zeros((antennas, frames + 1, span), np.complex64)
+        rows.reshape(antennas, -1)[:, : padded.shape[1]] = padded
+        pairs = xp.concatenate([rows[:, :-1], rows[:, 1:]], axis=2).reshape(-1, 2 * span)
+        result = pairs @ xp.asarray(self._matrix)
+        return result.reshape(antennas, frames * span * self._factor)[:, : samples * self._factor]
+
+
+def resample(
+    signal: Any, *, from_rate_hz: float, to_rate_hz: float, occupancy: float = 0.9
+) -> Array:
+    """The signal at another sample rate, in any ratio up to 64, with no delay.
+
+    ``occupancy`` is the share of the lower rate that must come through unchanged, to about -90 dB.
+    Returns complex64, computed on the host.
+    """
+    original = Signal.of("signal", signal)
+    step = checks.positive("from_rate_hz", from_rate_hz) / checks.positive("to_rate_hz", to_rate_hz)
+    step = checks.number("from_rate_hz / to_rate_hz", step, 1 / MAX_FACTOR, MAX_FACTOR)
+    half = _half_length(checks.number("occupancy", occupancy, 0, 0.99))
+    count = int(np.ceil(original.samples / step - 1e-6))
+    result = np.empty(
+        (original.antennas, checks.integer("the resampled length", count, 0, MAX_SAMPLES)),
+        np.complex64,
+    )
+    if not count:
+        return original.alike(result)
+    stretch = max(step, 1)
+    reach, phases = int(np.ceil(half * stretch)), int(_PHASES / stretch)
+    time = np.arange(phases + 1)[:, None] / phases - np.arange(1 - reach, reach + 1)
+    table = _pulse(time / stretch, half) / stretch
+    padded = np.pad(original.finite(), ((0, 0), (reach - 1, reach + 1)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach, axis=1)
+    piece = max(_VALUES_AT_ONCE // (2 * reach * original.antennas), 1)
+    for start in range(0, count, piece):
+        whole, fraction = np.divmod(np.arange(start, min(start + piece, count)) * step, 1)
+        phase, between = np.divmod(fraction * phases, 1)
+        below, above = table[phase.astype(int)], table[phase.astype(int) + 1]
+        taps = below + between[:, None] * (above - below)
+        result[:, start : start + piece] = np.vecdot(taps, windows[:, whole.astype(int)])
+    return original.alike(result)

@@ -1,0 +1,129 @@
+"""Signals as they come in, and the three formats of their samples."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import INT16_FULL_SCALE, Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd._basis import MAX_ANTENNAS
+
+Format = Literal["complex64", "float16", "int16"]
+FORMATS: tuple[Format, ...] = ("complex64", "float16", "int16")
+MAX_SAMPLES = 1 << 30
+_PAIR_FORMATS: dict[Any, Format] = {np.dtype(name): name for name in FORMATS[1:]}
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A checked view of the caller's array."""
+
+    name: str
+    rows: Array
+    """``[antennas, samples]``, or I/Q pairs ``[antennas, samples, 2]``."""
+    single: bool
+    """Whether it came without the antenna axis."""
+
+    @classmethod
+    def of(cls, name: str, value: Any) -> "Signal":
+        array = arrays.intake(name, value)
+        pairs = array.dtype in _PAIR_FORMATS or (array.ndim == 3 and array.dtype.kind not in "iuc")
+        axes = array.ndim - pairs
+        if axes not in (1, 2) or (pairs and array.shape[-1] != 2):
+            raise InputError(
+                f"{name} must be complex [antennas, samples] or [samples], or int16 or float16 I/Q "
+                f"pairs with a last axis of 2 added, got {array.dtype} of shape {array.shape}"
+            )
+        rows = array[None] if axes == 1 else array
+        if not 0 < len(rows) <= MAX_ANTENNAS or rows.shape[1] > MAX_SAMPLES:
+            raise InputError(
+                f"{name} must have 1 to {MAX_ANTENNAS} antennas on its first axis and at most "
+                f"{MAX_SAMPLES} samples on the next, got shape {array.shape}"
+            )
+        return cls(name, rows, axes == 1)
+
+    @property
+    def antennas(self) -> int:
+        return len(self.rows)
+
+    @property
+    def samples(self) -> int:
+        return int(self.rows.shape[1])
+
+    def finite(self) -> HostArray:
+        """All of it as complex128 on the host, refused if it is empty or not finite."""
+        values: HostArray = decode(arrays.to_host(self.rows))
+        if not values.size:
+            raise InputError(f"{self.name} must hold samples, got none")
+        if not np.isfinite(values).all():
+            raise not_finite(self.name)
+        return values
+
+    def audible(self) -> HostArray:
+        """As `finite`, and refused if an antenna is silent."""
+        values = self.finite()
+        require_audible(self.name, values.any(axis=1))
+        return values
+
+    def alike(self, result: Array) -> Array:
+        """A result with a leading antenna axis, shaped and placed as the caller's array was."""
+        return arrays.like(self.rows, result[0, ...] if self.single else result)
+
+    def figure(self, values: HostArray) -> Any:
+        """One figure for each antenna: a plain number where the signal had no antenna axis."""
+        return values[0].item() if self.single else self.alike(values)
+
+
+def not_finite(name: str) -> InputError:
+    return InputError(f"{name} must be finite, got NaN or infinite samples (not finite)")
+
+
+def require_audible(name: str, levels: HostArray) -> None:
+    if not levels.all():
+        raise InputError(
+            f"{name} must carry a signal, but antenna {np.argmin(levels != 0)} is silent (all zero)"
+        )
+
+
+def require_same_shape(first: Signal, second: Signal, advice: str = "") -> None:
+    if first.rows.shape[:2] != second.rows.shape[:2]:
+        raise InputError(
+            f"{first.name} and {second.name} must have the same antennas and length, got "
+            f"{first.rows.shape[:2]} and {second.rows.shape[:2]}{advice}"
+        )
+
+
+def format_of(rows: Array) -> Format:
+    """The format in which kernels take these rows."""
+    return _PAIR_FORMATS.get(rows.dtype, "complex64")
+
+
+def shape_of(antennas: int, samples: int, format: Format) -> tuple[int, ...]:
+    return (antennas, samples) if format == "complex64" else (antennas, samples, 2)
+
+
+def decode(rows: Array, dtype: DTypeLike = np.complex128) -> Array:
+    """Rows in any format as complex numbers, which may be the rows themselves."""
+    if rows.ndim == 2:
+        return rows.astype(dtype, copy=False)
+    parts = rows.astype(np.finfo(np.dtype(dtype)).dtype, order="C")
+    if rows.dtype == np.int16:
+        parts /= INT16_FULL_SCALE
+    return parts.view(dtype)[..., 0]
+
+
+def encode(values: HostArray, out: HostArray) -> int:
+    """Write complex values in the format of ``out``, and count those that int16 could not hold."""
+    if out.ndim == 2:
+        out[...] = values
+        return 0
+    pairs = np.stack([values.real, values.imag], axis=-1)
+    if out.dtype == np.float16:
+        out[...] = pairs
+        return 0
+    whole = np.rint(pairs * INT16_FULL_SCALE)
+    out[...] = np.clip(np.nan_to_num(whole), -INT16_FULL_SCALE, INT16_FULL_SCALE - 1)
+    return int(np.count_nonzero((out != whole).any(axis=-1)))

@@ -1,0 +1,1 @@
+"""A model applied block by block, on the three back ends."""

@@ -1,0 +1,166 @@
+"""The predistorter on a GPU: one launch for a block, which also hands on the state."""
+
+import enum
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.gpu import Gpu, Kernel
+from warpband._runtime.cuda.pipeline import Pipeline
+from warpband._runtime.cuda.program import Program
+from warpband.dpd import _basis, _samples
+from warpband.dpd._model import Model
+from warpband.dpd._samples import Format
+from warpband.dpd._streaming._plan import Plan, Tables, plan_for
+
+_TYPES = {"complex64": "float2", "float16": "__half2", "int16": "short2"}
+_PIECE_SAMPLES = 1 << 20
+_MAX_SHIFT = 3  # Samples by which a row may start past a 16-byte boundary.
+
+
+class _Operation(enum.IntEnum):
+    """As in predistort.cu."""
+
+    START_GAIN = 0
+    START_POLYNOMIAL = 1
+    HORNER = 2
+    ADD_TO_GAIN = 3
+    MULTIPLY = 4
+    ADD_TO_SUM = 5
+    ADD_GAIN = 6
+
+
+def _steps(plan: Plan) -> Iterator[tuple[int, int, int, int]]:
+    """The plan as rows of operation, slot, age and power."""
+    slots = itertools.count()
+    for factors, envelopes in plan.carriers:
+        yield _Operation.START_GAIN, next(slots), 0, 0
+        for age, group in itertools.groupby(envelopes, lambda envelope: envelope.age):
+            powers = [envelope.power for envelope in group]
+            yield _Operation.START_POLYNOMIAL, next(slots), 0, 0
+            for higher, lower in itertools.pairwise(powers):
+                yield _Operation.HORNER, next(slots), age, higher - lower
+            yield _Operation.ADD_TO_GAIN, 0, age, powers[-1]
+        for number, (age, conjugate) in enumerate(factors, 1):
+            last = number == len(factors)
+            yield _Operation.ADD_TO_SUM if last else _Operation.MULTIPLY, 0, age, conjugate
+        if not factors:
+            yield _Operation.ADD_GAIN, 0, 0, 0
+
+
+@dataclass(frozen=True)
+class _Layout:
+    run: int
+    threads: int
+    staged: bool
+
+
+def _layout(plan: Plan, source: Format, sink: Format) -> _Layout:
+    if plan.span > 8:
+        return _Layout(4, 128, staged=True)
+    return _Layout(4 if "complex64" in (source, sink) or plan.width > 32 else 8, 128, staged=False)
+
+
+def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program:
+    layout = _layout(plan, source, sink)
+    return Program.beside(
+        __file__,
+        "predistort.cu",
+        STEPS=",".join(str(int(value)) for step in _steps(plan) for value in step),
+        SLOTS=plan.width,
+        BRANCHES=branches,
+        SPAN=plan.span,
+        ODD=any(power % 2 for power in plan.powers),
+        INPUT=_TYPES[source],
+        OUTPUT=_TYPES[sink],
+        RUN=layout.run,
+        THREADS=layout.threads,
+        STAGED=layout.staged,
+    )
+
+
+def programs() -> Iterator[Program]:
+    small = plan_for(_basis.memory_polynomial(order=7, taps=4))
+    for format in _samples.FORMATS:
+        yield _program(small, 1, format, format)
+    yield _program(plan_for(_basis.memory_polynomial(order=3, taps=1)), 1, "int16", "complex64")
+    large = _basis.generalised_memory_polynomial(
+        order=4, taps=10, lag=1, lead=1, look_ahead=2, even_orders=True, dc=True
+    )
+    yield _program(plan_for(large + _basis.volterra(delays=(0, 2))), 3, "complex64", "int16")
+
+
+class Engine:
+    """Every method is called with the GPU active."""
+
+    def __init__(self, model: Model, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._plan = plan_for(model.basis)
+        self._kernels: dict[tuple[Format, Format], tuple[Kernel, _Layout]] = {}
+        # A launch reads one and writes the other, since its blocks run in any order.
+        self._histories = [cp.zeros((model.antennas, self._plan.span), np.complex64) for _ in "ab"]
+        self._clipped = cp.zeros(1, np.uint64)
+        self.update(model)
+
+    @property
+    def clipped_samples(self) -> int:
+        return int(self._clipped.get()[0])
+
+    def update(self, model: Model) -> None:
+        tables = Tables.of(model, self._plan)
+        uploaded = map(cp.asarray, (tables.coefficients, tables.sources, tables.limits))
+        self._tables = (tables.scale, *uploaded)
+        self._branches = tables.sources.shape[1]
+
+    def reset(self) -> None:
+        self._histories[0].fill(0)
+
+    def rehearse(self, rows: HostArray, out: HostArray) -> None:
+        state = self._histories, self._clipped
+        self._histories, self._clipped = [h.copy() for h in state[0]], state[1].copy()
+        try:
+            self.run(rows, out)
+        finally:
+            self._histories, self._clipped = state
+
+    def run(self, rows: Array, out: Array) -> None:
+        if isinstance(rows, np.ndarray):
+            self._run_from_host(rows, out)
+        else:
+            self._gpu.contiguous("out", out)
+            self._launch(self._gpu.contiguous("block", rows), out)
+
+    @functools.cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self._gpu)
+
+    def _run_from_host(self, rows: HostArray, out: HostArray) -> None:
+        if rows.dtype == arrays.BFLOAT16 or rows.dtype.char in "gG":  # Not types of CuPy's own.
+            rows = _samples.decode(rows, np.complex64)
+        step = max(_PIECE_SAMPLES // len(rows) // 1024, 1) * 1024
+        starts = range(0, rows.shape[1], step)
+        pieces = [([rows[:, n : n + step]], [out[:, n : n + step]]) for n in starts]
+        self._pipeline.run(pieces, lambda inputs, outputs: self._launch(inputs[0], outputs[0]))
+
+    def _launch(self, rows: Array, out: Array) -> None:
+        formats = _samples.format_of(rows), _samples.format_of(out)
+        if formats[0] == "complex64":
+            rows = _samples.decode(rows, np.complex64)
+        elif rows.data.ptr % 4:  # A view that starts in the middle of a pair's word.
+            rows = rows.copy()
+        if formats not in self._kernels:
+            program = _program(self._plan, self._branches, *formats)
+            layout = _layout(self._plan, *formats)
+            self._kernels[formats] = self._gpu.kernel(program, "predistort"), layout
+        kernel, layout = self._kernels[formats]
+        antennas, samples = rows.shape[:2]
+        grid = -(-(samples + _MAX_SHIFT) // (layout.run * layout.threads)), antennas
+        state = *self._histories, self._clipped
+        kernel(grid, layout.threads, rows, out, samples, *self._tables, *state)
+        self._histories.reverse()

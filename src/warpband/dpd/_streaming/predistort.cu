@@ -1,0 +1,239 @@
+// A polynomial predistorter, unrolled for one basis.
+//
+// blockIdx.y is the antenna. Each thread makes RUN consecutive outputs, so that it reuses each
+// coefficient and each sample from registers, and stores them 16 bytes at a time. With a short
+// memory it loads its own window straight from global memory (the overlap with its neighbour's
+// comes from the cache). Otherwise (STAGED) the block first converts its tile into shared memory,
+// laid out [position % RUN][position / RUN] so that a warp reads consecutive words.
+//
+// Macros: STEPS, the rows of a Step table; SLOTS, coefficients in a branch; BRANCHES; SPAN, samples
+// of state; ODD, whether some envelope has an odd power; INPUT and OUTPUT, sample types; RUN;
+// THREADS; STAGED.
+#include <cuda_fp16.h>
+#include "common.cuh"
+
+enum Operation { START_GAIN, START_POLYNOMIAL, HORNER, ADD_TO_GAIN, MULTIPLY, ADD_TO_SUM, ADD_GAIN };
+struct Step {
+  int operation, slot, age;
+  int power;  // Of the envelope. For a complex factor, 1 takes the conjugate.
+};
+constexpr Step PROGRAM[] = {STEPS};
+
+constexpr float FULL_SCALE = 32768;
+constexpr int HALO = (SPAN + 3) / 4 * 4, TILE = RUN * THREADS;
+
+template <typename T>
+struct alignas(16) Packet {
+  static constexpr int SIZE = 16 / sizeof(T);
+  T samples[SIZE];
+};
+
+__device__ inline float2 decode(float2 sample, float scale) { return sample * scale; }
+__device__ inline float2 decode(__half2 sample, float scale) { return __half22float2(sample) * scale; }
+__device__ inline float2 decode(short2 sample, float scale) {
+  return make_float2(sample.x, sample.y) * (scale / FULL_SCALE);
+}
+
+__device__ inline void encode(float2 value, float2& sample) { sample = value; }
+__device__ inline void encode(float2 value, __half2& sample) { sample = __float22half2_rn(value); }
+__device__ inline void encode(float2 value, short2& sample) {
+  // Adding 1.5 * 2^23 leaves the rounded integer in the low bits, at full arithmetic speed.
+  sample = {short(__float_as_int(fmaf(value.x, FULL_SCALE, 12582912.f))),
+            short(__float_as_int(fmaf(value.y, FULL_SCALE, 12582912.f)))};
+}
+
+template <typename T> constexpr bool SATURATES = false;
+template <> constexpr bool SATURATES<short2> = true;
+
+// Brings a part into int16's range (NaN to zero), and says whether that took more than rounding.
+__device__ inline bool saturate(float& part) {
+  const bool inside = part >= -1 - 0.5f / FULL_SCALE && part < 1 - 0.5f / FULL_SCALE;
+  part = part == part ? fminf(fmaxf(part, -1), 1 - 1 / FULL_SCALE) : 0;
+  return !inside;
+}
+
+// One antenna's input, continued backwards by the state that the last block left.
+struct Row {
+  const INPUT* block;
+  const float2* history;
+  int samples;
+
+  __device__ float2 at(int n, float scale) const {
+    if (n < -SPAN || n >= samples) return {0, 0};
+    return n < 0 ? history[SPAN + n] * scale : decode(block[n], scale);
+  }
+};
+
+// What the envelopes are powers of.
+__device__ inline float level_of(float2 x) { return ODD ? sqrtf(squared(x)) : squared(x); }
+
+template <int EXPONENT>
+__device__ inline float raised(float level) {
+  if constexpr (EXPONENT == 1) return level;
+  else return raised<EXPONENT / 2>(level) * raised<EXPONENT - EXPONENT / 2>(level);
+}
+
+// The samples from HALO before a thread's first output to its last, indexed from zero.
+#if STAGED
+struct Window {
+  static constexpr int COLUMNS = (THREADS + HALO / RUN + 16) / 16 * 16 + 16 / RUN;
+  const float2* samples;
+  const float* levels;
+
+  __device__ Window(const Row& row, int first, float scale) {
+    __shared__ float2 tile[RUN * COLUMNS];
+    __shared__ float tile_levels[RUN * COLUMNS];
+    constexpr int TURNS = (TILE + HALO + THREADS - 1) / THREADS;
+    const int thread = threadIdx.x, origin = first - RUN * thread - HALO;
+    float2 fetched[TURNS];
+    if (origin >= 0 && origin + TILE + HALO <= row.samples) {
+#pragma unroll
+      for (int turn = 0; turn < TURNS; ++turn)
+        fetched[turn] = decode(row.block[origin + min(thread + turn * THREADS, TILE + HALO - 1)], scale);
+    } else {
+#pragma unroll
+      for (int turn = 0; turn < TURNS; ++turn) fetched[turn] = row.at(origin + thread + turn * THREADS, scale);
+    }
+    if (BRANCHES > 1) __syncthreads();  // The last branch's tile may still be in use.
+#pragma unroll
+    for (int turn = 0; turn < TURNS; ++turn) {
+      const int position = thread + turn * THREADS;
+      if (position < TILE + HALO) {
+        tile[cell(position)] = fetched[turn];
+        tile_levels[cell(position)] = level_of(fetched[turn]);
+      }
+    }
+    __syncthreads();
+    samples = tile + thread, levels = tile_levels + thread;
+  }
+  __device__ static int cell(unsigned position) { return position % RUN * COLUMNS + position / RUN; }
+  __device__ float2 sample(int index) const { return samples[cell(index)]; }
+  __device__ float level(int index) const { return levels[cell(index)]; }
+};
+#else
+struct Window {
+  float2 samples[HALO + RUN];
+
+  __device__ Window(const Row& row, int first, float scale) {
+    const INPUT* origin = row.block + first - HALO;
+    if (first >= HALO && first + RUN <= row.samples && (size_t)origin % 16 == 0) {
+#pragma unroll
+      for (int i = 0; i < HALO + RUN; i += Packet<INPUT>::SIZE) {
+        const uint4 bits = __ldg((const uint4*)(origin + i));
+        Packet<INPUT> packet;
+        memcpy(&packet, &bits, sizeof bits);
+#pragma unroll
+        for (int k = 0; k < packet.SIZE; ++k) samples[i + k] = decode(packet.samples[k], scale);
+      }
+    } else {
+#pragma unroll
+      for (int i = HALO - SPAN; i < HALO + RUN; ++i) samples[i] = row.at(first - HALO + i, scale);
+    }
+  }
+  __device__ float2 sample(int index) const { return samples[index]; }
+  __device__ float level(int index) const { return level_of(samples[index]); }
+};
+#endif
+
+struct Registers {
+  float2 sum[RUN], gain[RUN], polynomial[RUN];
+};
+
+__device__ inline float2 multiply_add(float2 a, float b, float2 c) {
+  return {fmaf(a.x, b, c.x), fmaf(a.y, b, c.y)};
+}
+
+// Steps FROM to TO of the program. Halving the range keeps the templates' depth small.
+template <int FROM, int TO>
+__device__ __forceinline__ void run(const Window& window, const float4* table, Registers& state) {
+  if constexpr (TO - FROM > 1) {
+    run<FROM, (FROM + TO) / 2>(window, table, state);
+    run<(FROM + TO) / 2, TO>(window, table, state);
+  } else {
+    constexpr Step step = PROGRAM[FROM];
+    float2 coefficient;
+    if constexpr (step.operation <= HORNER) {
+      const float4 two = __ldg(table + step.slot / 2);
+      coefficient = step.slot % 2 ? float2{two.z, two.w} : float2{two.x, two.y};
+    }
+#pragma unroll
+    for (int r = 0; r < RUN; ++r) {
+      float2 &sum = state.sum[r], &gain = state.gain[r], &polynomial = state.polynomial[r];
+      if constexpr (step.operation == START_GAIN) gain = coefficient;
+      else if constexpr (step.operation == START_POLYNOMIAL) polynomial = coefficient;
+      else if constexpr (step.operation == ADD_GAIN) sum = sum + gain;
+      else if constexpr (step.operation <= ADD_TO_GAIN) {
+        const float envelope = raised<ODD ? step.power : step.power / 2>(window.level(HALO + r - step.age));
+        if constexpr (step.operation == HORNER) polynomial = multiply_add(polynomial, envelope, coefficient);
+        else gain = multiply_add(polynomial, envelope, gain);
+      } else {
+        const float2 x = window.sample(HALO + r - step.age), factor = step.power ? conjugate(x) : x;
+        if constexpr (step.operation == MULTIPLY) gain = gain * factor;
+        else sum = multiply_add(gain, factor, sum);
+      }
+    }
+  }
+}
+
+// The limiter and int16's saturation, behind one test that most threads fail.
+__device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int first, int samples,
+                                     unsigned long long* clipped) {
+  const float safe = SATURATES<OUTPUT> ? fminf(limit, 1 - 2 / FULL_SCALE) : limit;
+  bool quiet = true;
+#pragma unroll
+  for (int r = 0; r < RUN; ++r) quiet &= squared(values[r]) <= safe * safe;
+  if (quiet) return;
+  unsigned count = 0;
+#pragma unroll
+  for (int r = 0; r < RUN; ++r) {
+    const float power = squared(values[r]);
+    if (power > limit * limit) values[r] = values[r] * (limit * rsqrtf(power));
+    if (SATURATES<OUTPUT>)
+      count += (saturate(values[r].x) | saturate(values[r].y)) && unsigned(first + r) < samples;
+  }
+  if (count) atomicAdd(clipped, (unsigned long long)count);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) predistort(
+    const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, float scale,
+    const float4* __restrict__ table, const int* __restrict__ sources,
+    const float* __restrict__ limits, const float2* __restrict__ history,
+    float2* __restrict__ next_history, unsigned long long* clipped) {
+  const int antenna = blockIdx.y;
+  const auto row_of = [&](int source) {
+    return Row{input + (size_t)source * samples, history + source * SPAN, samples};
+  };
+  // Runs start on the output's 16-byte boundaries, wherever the row itself starts.
+  output += (size_t)antenna * samples;
+  const int first = (blockIdx.x * THREADS + threadIdx.x) * RUN - (size_t)output % 16 / sizeof(OUTPUT);
+
+  Registers state = {};
+#pragma unroll 1
+  for (int branch = 0; branch < BRANCHES; ++branch) {
+    const int source = branch ? sources[antenna * BRANCHES + branch] : antenna;
+    if (source < 0) break;
+    const Window window(row_of(source), first, scale);
+    run<0, sizeof PROGRAM / sizeof(Step)>(window, table + (antenna * BRANCHES + branch) * (SLOTS / 2), state);
+  }
+  limit_outputs(state.sum, limits[antenna], first, samples, clipped);
+
+  if (first >= 0 && first + RUN <= samples) {
+#pragma unroll
+    for (int r = 0; r < RUN; r += Packet<OUTPUT>::SIZE) {
+      Packet<OUTPUT> packet;
+#pragma unroll
+      for (int k = 0; k < packet.SIZE; ++k) encode(state.sum[r + k], packet.samples[k]);
+      uint4 bits;
+      memcpy(&bits, &packet, sizeof bits);
+      *(uint4*)(output + first + r) = bits;
+    }
+  } else {
+#pragma unroll
+    for (int r = 0; r < RUN; ++r)
+      if (unsigned(first + r) < samples) encode(state.sum[r], output[first + r]);
+  }
+
+  if (blockIdx.x == 0)
+    for (int i = threadIdx.x; i < SPAN; i += THREADS)
+      next_history[antenna * SPAN + i] = row_of(antenna).at(samples - SPAN + i, 1);
+}

@@ -1,0 +1,92 @@
+"""An OFDM test signal, and crest-factor reduction."""
+
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband.dpd import _samples, _terms
+from warpband.dpd._basis import MAX_ANTENNAS
+from warpband.dpd._samples import Signal
+
+MAX_GENERATED_SAMPLES = 1 << 28
+_OCCUPIED = 0.9  # Of the channel, as in LTE: the rest is the guard band.
+_PREFIX = 144 / 2048
+
+
+def ofdm_signal(
+    *,
+    samples: int,
+    sample_rate_hz: float,
+    bandwidth_hz: float,
+    antennas: int | None = None,
+    subcarriers: int = 1200,
+    bits_per_symbol: int = 6,
+    peak: float = 1.0,
+    seed: int | None = None,
+) -> HostArray:
+    """Random QAM on OFDM symbols with a cyclic prefix, filtered to the channel.
+
+    The subcarriers fill 90 % of ``bandwidth_hz``. The result is complex64 ``[samples]``, or
+    independent signals ``[antennas, samples]``, each with the largest magnitude ``peak``. It is
+    filtered circularly, so a generator can play it in a loop.
+    """
+    rows = 1 if antennas is None else checks.integer("antennas", antennas, 1, MAX_ANTENNAS)
+    samples = checks.integer("samples", samples, 16, MAX_GENERATED_SAMPLES // rows)
+    fraction = _band_fraction(sample_rate_hz, bandwidth_hz)
+    subcarriers = checks.integer("subcarriers", subcarriers, 2, int((1 << 22) * fraction))
+    levels = 2 ** (checks.choice("bits_per_symbol", bits_per_symbol, (2, 4, 6, 8, 10)) // 2)
+    peak = checks.positive("peak", peak)
+    random = np.random.default_rng(None if seed is None else checks.integer("seed", seed, 0, 2**64))
+
+    size = int(np.ceil(subcarriers / (_OCCUPIED * fraction)))
+    prefix = round(size * _PREFIX)
+    symbols = -(-samples // (size + prefix))
+    offset = np.abs(np.fft.fftfreq(samples)) / (fraction / 2)
+    mask = np.cos(np.pi / 2 * np.clip((offset - _OCCUPIED) / (1 - _OCCUPIED), 0, 1)) ** 2
+    result = np.empty((rows, samples), np.complex64)
+    for row in result:
+        points = 2.0 * random.integers(levels, size=(symbols, subcarriers, 2)) - (levels - 1)
+        grid = np.zeros((symbols, size), complex)
+        grid[:, np.arange(subcarriers) - subcarriers // 2] = points.view(complex)[..., 0]
+        wave = np.pad(np.fft.ifft(grid), ((0, 0), (prefix, 0)), "wrap").ravel()[:samples]
+        wave = np.fft.ifft(np.fft.fft(wave) * mask)
+        row[:] = wave * (peak / np.abs(wave).max())
+    return result[0] if antennas is None else result
+
+
+def reduce_crest_factor(
+    signal: Any, *, papr_db: float, sample_rate_hz: float, bandwidth_hz: float, iterations: int = 8
+) -> Array:
+    """Clip to ``papr_db`` over the mean power, and keep only the in-band part of what was cut off.
+
+    Nothing is added outside the band, so ACLR stays and EVM pays. Filtering regrows the peaks, which
+    come nearer to the goal with each iteration. The filter is circular, over the whole signal.
+    Returns complex64, computed where ``signal`` lies.
+    """
+    original = Signal.of("signal", signal)
+    ratio = 10 ** (checks.number("papr_db", papr_db, 0, 40) / 10)
+    fraction = _band_fraction(sample_rate_hz, bandwidth_hz)
+    iterations = checks.integer("iterations", iterations, 1, 1000)
+    xp, values = arrays.namespace(original.rows), _samples.decode(original.rows)
+    if not xp.isfinite(values).all():
+        raise _samples.not_finite("signal")
+    if original.samples:
+        # The guard band is left free too, so that a measurement's window leaks nothing across it.
+        offset = np.abs(np.fft.fftfreq(original.samples)) / (fraction / 2)
+        inside = xp.asarray(offset <= (1 + _OCCUPIED) / 2)
+    for _ in range(iterations if original.samples else 0):
+        level = xp.sqrt(ratio * (abs(values) ** 2).mean(axis=1)) + np.finfo(float).tiny
+        excess = values - _terms.limited(values, level)
+        filtered = xp.fft.ifft(xp.fft.fft(excess) * inside)
+        # Most of a narrow excess lies out of band: scale what is left back up to cancel it.
+        overlap = (filtered * excess.conj()).real.sum(axis=1) + np.finfo(float).tiny
+        weight = xp.clip((abs(excess) ** 2).sum(axis=1) / overlap, 1, 1 / fraction)
+        values = values - weight[:, None] * filtered
+    return original.alike(values.astype(np.complex64))
+
+
+def _band_fraction(sample_rate_hz: float, bandwidth_hz: float) -> float:
+    rate_hz = checks.positive("sample_rate_hz", sample_rate_hz)
+    return checks.number("bandwidth_hz", bandwidth_hz, rate_hz / 1000, rate_hz) / rate_hz
