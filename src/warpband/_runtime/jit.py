@@ -6,7 +6,7 @@ which is why pyproject.toml bounds its version.
 
 Compiled code here cannot allocate (reference counting is off, as it costs more than a small helper
 does): the caller passes scratch arrays in. To make sizes compile-time constants, define the kernel
-inside a ``functools.cache`` factory and close over them.
+inside a ``functools.cache`` factory and close over them. Avoid ``:=`` in a loop: Numba fails to type it.
 """
 
 import contextlib
@@ -39,7 +39,13 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call, and that is too large to copy into each."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(_named_by_variant(function)))
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(_named_by_variant(function))
+    template = dispatcher.get_call_template
+    # Numba would compile it again for each constant that a caller passes.
+    dispatcher.get_call_template = lambda args, kws: template(
+        tuple(map(numba.types.unliteral, args)), kws
+    )
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
