@@ -1,5 +1,28 @@
-"""Trellis algorithms, and the parts of channel coding that the turbo code shares."""
+"""Trellis algorithms: convolutional codes, Viterbi, BCJR and hidden Markov models.
 
+Bits are uint8, one for each element, and a positive LLR means bit 0.
+"""
+
+from warpband.trellis._bcjr._decoder import Bcjr
+from warpband.trellis._code import ConvolutionalCode
 from warpband.trellis._crc import crc
+from warpband.trellis._hmm._model import HiddenMarkovModel, baum_welch
+from warpband.trellis._lte import lte_rate_dematch, lte_rate_match
+from warpband.trellis._presets import preset
+from warpband.trellis._trellis import Trellis
+from warpband.trellis._viterbi._decoder import Viterbi
+from warpband.trellis._viterbi._stream import StreamingViterbi
 
-__all__ = ["crc"]
+__all__ = [
+    "Bcjr",
+    "ConvolutionalCode",
+    "HiddenMarkovModel",
+    "StreamingViterbi",
+    "Trellis",
+    "Viterbi",
+    "baum_welch",
+    "crc",
+    "lte_rate_dematch",
+    "lte_rate_match",
+    "preset",
+]

@@ -1,0 +1,1 @@
+"""The BCJR algorithm: a-posteriori LLRs of the input of a trellis."""

@@ -1,0 +1,189 @@
+"""Convolutional codes of rate 1/n, feed-forward or recursive."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.trellis import _puncturing
+from warpband.trellis._trellis import Trellis
+
+Termination = Literal["zero", "tail-biting", "none"]
+_TERMINATIONS: tuple[Termination, ...] = ("zero", "tail-biting", "none")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvolutionalCode:
+    """A shift register of ``constraint_length - 1`` bits, with an output for each generator.
+
+    A polynomial's most significant bit multiplies the current input, as in TS 36.212 5.1.3.1: with
+    a constraint length of 4, 1 + D^2 + D^3 is ``0o13``. ``feedback`` makes the code recursive, each
+    output being ``generator / feedback``; a generator equal to it gives the systematic bit.
+    ``inverted`` lists the outputs that are sent inverted. ``puncturing`` has a row for each
+    generator and a column for each step of its period, with 1 where the bit is sent.
+
+    >>> code = ConvolutionalCode(generators=(0o13, 0o15), constraint_length=4)
+    >>> code.encode([1]).T
+    array([[1, 0, 1, 1],
+           [1, 1, 0, 1]], dtype=uint8)
+    """
+
+    generators: Sequence[int]
+    constraint_length: int
+    termination: Termination = "zero"
+    feedback: int | None = None
+    puncturing: Sequence[Sequence[int]] | None = None
+    inverted: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        length = checks.integer("constraint_length", self.constraint_length, 3, 9)
+        listed = _items("generators", self.generators, 2, 6)
+        generators = tuple(_polynomial("generators", g, 1, length) for g in listed)
+        last = len(generators) - 1
+        inverted = _items("inverted", self.inverted, 0, len(generators))
+        fields: dict[str, Any] = {
+            "generators": generators,
+            "constraint_length": length,
+            "termination": checks.choice("termination", self.termination, _TERMINATIONS),
+            "inverted": tuple(sorted({checks.integer("inverted", i, 0, last) for i in inverted})),
+        }
+        if self.feedback is not None:
+            fields["feedback"] = _polynomial("feedback", self.feedback, 1 << (length - 1), length)
+        if self.puncturing is not None:
+            fields["puncturing"] = _puncturing.checked(self.puncturing, len(generators))
+        vars(self).update(fields)
+
+    @property
+    def rate(self) -> float:
+        """Message bits for each sent bit, not counting a zero tail."""
+        if self.puncturing is None:
+            return 1 / len(self.generators)
+        return len(self.puncturing[0]) / sum(map(sum, self.puncturing))
+
+    @property
+    def trellis(self) -> Trellis:
+        """The code's tables. The register's newest bit is a state's least significant."""
+        return _trellis(self)
+
+    def encode(self, bits: Any) -> Array:
+        """``[..., K]`` to ``[..., steps, n]``, or to ``[..., sent]`` for a punctured code.
+
+        ``steps`` is ``K + constraint_length - 1`` with zero termination, and else ``K``.
+        """
+        message = arrays.bits("bits", bits)
+        if message.shape[-1] == 0:
+            raise InputError("bits must hold at least one bit for each frame, got none")
+        xp, memory = arrays.namespace(message), self.constraint_length - 1
+        outputs, feedback = taps(self)
+        register = self._register_bits(message, feedback)
+        coded = xp.stack([_multiply(register, mask)[..., memory:] for mask in outputs], axis=-1)
+        for output in self.inverted:
+            coded[..., output] ^= 1
+        return coded if self.puncturing is None else _puncturing.puncture(coded, self.puncturing)
+
+    def _register_bits(self, message: Array, feedback: int) -> Array:
+        """What is shifted into the register, after the bits that it holds at the start."""
+        xp, memory = arrays.namespace(message), self.constraint_length - 1
+        zeros = xp.zeros((*message.shape[:-1], memory), np.uint8)
+        shifted = _divide(xp.concatenate([zeros, message], axis=-1), feedback)
+        if self.termination == "zero":
+            return xp.concatenate([shifted, zeros], axis=-1)
+        if self.termination == "none":
+            return shifted
+        reached = (shifted[..., -memory:] * xp.asarray(1 << np.arange(memory)[::-1])).sum(axis=-1)
+        start = xp.asarray(circulation(self, message.shape[-1]))[reached]
+        lead_in = (start[..., None] >> xp.arange(memory)[::-1] & 1).astype(np.uint8)
+        return _divide(xp.concatenate([_multiply(lead_in, feedback), message], axis=-1), feedback)
+
+
+def taps(code: ConvolutionalCode) -> tuple[tuple[int, ...], int]:
+    """The generators and the feedback (1 without any), with bit ``i`` standing for ``D^i``."""
+
+    def mirrored(polynomial: int) -> int:
+        return int(f"{polynomial:0{code.constraint_length}b}"[::-1], 2)
+
+    return tuple(map(mirrored, code.generators)), mirrored(code.feedback) if code.feedback else 1
+
+
+@functools.lru_cache(maxsize=64)
+def is_catastrophic(code: ConvolutionalCode) -> bool:
+    """Whether two paths can stay apart for ever while sending the same bits.
+
+    The code being linear, that is a path that keeps off state 0 and sends what the zero path does.
+    """
+    trellis = code.trellis
+    differs = trellis.outputs != trellis.outputs[0, 0]
+    columns = np.transpose(code.puncturing or [[1]] * len(code.generators))
+    hidden = np.arange(trellis.states) > 0
+    while True:
+        before = hidden
+        for sent in columns[::-1]:
+            hidden = (hidden[trellis.next_state] & (differs @ sent == 0)).any(axis=1)
+            hidden[0] = False
+        if (hidden == before).all():
+            return bool(hidden.any())
+
+
+def circulation(code: ConvolutionalCode, steps: int) -> HostArray:
+    """The tail-biting start state, indexed by the state that the message leads to from state 0."""
+    idle = code.trellis.next_state[:, 0]
+    states = after = np.arange(len(idle))
+    for doubling in range(steps.bit_length()):
+        after = idle[after] if steps >> doubling & 1 else after
+        idle = idle[idle]
+    reached = states ^ after  # By linearity, start = after[start] ^ reached.
+    if len(np.unique(reached)) < len(states):
+        raise InputError(
+            f"a tail-biting code with feedback 0o{code.feedback:o} has no frame of {steps} bits: "
+            "the length must not be a multiple of the period of a factor of the feedback"
+        )
+    return np.argsort(reached)
+
+
+@functools.lru_cache(maxsize=64)
+def _trellis(code: ConvolutionalCode) -> Trellis:
+    generators, feedback = taps(code)
+    states = 1 << (code.constraint_length - 1)
+    older = np.arange(states)[:, None] << 1
+    register = older | (np.arange(2) ^ (np.bitwise_count(older & feedback) & 1))
+    outputs = np.bitwise_count(register[..., None] & np.array(generators)) & 1
+    outputs[..., list(code.inverted)] ^= 1
+    known = 0 if code.termination == "zero" else None
+    return Trellis(register % states, outputs, start_state=known, end_state=known)
+
+
+def _multiply(bits: Array, polynomial: int, stride: int = 1) -> Array:
+    """``bits(D) * polynomial(D^stride)``, as long as ``bits``."""
+    product, length = arrays.namespace(bits).zeros_like(bits), bits.shape[-1]
+    for power in range(polynomial.bit_length()):
+        if polynomial >> power & 1 and (delay := power * stride) < length:
+            product[..., delay:] ^= bits[..., : length - delay]
+    return product
+
+
+def _divide(bits: Array, polynomial: int) -> Array:
+    """``bits(D) / f(D)`` without a loop over the bits: over GF(2), 1/f = f(D) f(D^2) f(D^4) ..."""
+    for doubling in range(bits.shape[-1].bit_length() if polynomial != 1 else 0):
+        bits = _multiply(bits, polynomial, 1 << doubling)
+    return bits
+
+
+def _items(name: str, value: Any, least: int, most: int) -> list[Any]:
+    listed = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(listed, list | tuple | range) or not least <= len(listed) <= most:
+        raise checks.refusal(name, value, f"a sequence of {least} to {most} integers")
+    return list(listed)
+
+
+def _polynomial(name: str, value: object, low: int, length: int) -> int:
+    high = (1 << length) - 1
+    try:
+        return checks.integer(name, value, low, high)
+    except InputError:
+        accepted = f"from 0o{low:o} to 0o{high:o} (octal) for a constraint_length of {length}"
+        raise checks.refusal(name, value, accepted) from None

@@ -1,0 +1,1 @@
+"""Hidden Markov models: likelihood, posteriors, best path and Baum-Welch."""

@@ -1,0 +1,55 @@
+"""Rate matching for LTE's tail-biting code, TS 36.212 5.1.4.2."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.trellis import _soft
+from warpband.trellis._subblock import CONVOLUTIONAL_COLUMNS, subblock_order
+
+MAX_BLOCK_SIZE = 1 << 20
+MAX_CODED_BITS = 1 << 24
+
+
+def lte_rate_match(coded: Any, *, coded_bits: int) -> Array:
+    """A codeword ``[..., K, 3]`` to the ``[..., coded_bits]`` that are sent."""
+    codeword = arrays.bits("coded", coded)
+    count = checks.integer("coded_bits", coded_bits, 1, MAX_CODED_BITS)
+    if codeword.ndim < 2 or codeword.shape[-1] != 3 or not 0 < codeword.shape[-2] <= MAX_BLOCK_SIZE:
+        raise InputError(
+            f"coded must be [..., K, 3] with K from 1 to {MAX_BLOCK_SIZE}, "
+            f"got shape {codeword.shape}"
+        )
+    xp, (*batch, size, _) = arrays.namespace(codeword), codeword.shape
+    order = xp.asarray(np.resize(_circular_buffer(size), count))
+    return xp.take(codeword.reshape(*batch, 3 * size), order, axis=-1)
+
+
+def lte_rate_dematch(llr: Any, *, block_size: int) -> Array:
+    """Received LLRs ``[..., coded_bits]`` to ``[..., block_size, 3]`` for a decoder.
+
+    Repeated bits are added, in floating point, and bits that were not sent are erasures.
+    """
+    received = _soft.intake("llr", llr)
+    size = checks.integer("block_size", block_size, 1, MAX_BLOCK_SIZE)
+    _soft.refuse_nan("llr", received)
+    xp, (*batch, count) = arrays.namespace(received), received.shape
+    rounds = -(-count // (3 * size))
+    padded = xp.zeros((*batch, rounds * 3 * size), _soft.float_type(received))
+    padded[..., :count] = received
+    with np.errstate(invalid="ignore", over="ignore"):
+        summed = padded.reshape(*batch, rounds, 3 * size).sum(axis=-2)
+    summed[xp.isnan(summed)] = 0  # Opposite certainties cancel.
+    order = xp.asarray(np.argsort(_circular_buffer(size)))
+    return xp.take(summed, order, axis=-1).reshape(*batch, size, 3)
+
+
+@functools.lru_cache(maxsize=64)
+def _circular_buffer(size: int) -> HostArray:
+    """Where each bit of the buffer lies in a flattened ``[size, 3]``, dummy bits left out."""
+    order = subblock_order(size, CONVOLUTIONAL_COLUMNS)
+    return arrays.read_only(np.ravel(3 * order[order >= 0] + np.arange(3)[:, None]))

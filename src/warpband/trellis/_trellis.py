@@ -1,0 +1,143 @@
+"""A finite-state machine given by its tables."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+
+MAX_STATES = 256
+MAX_OUTPUT_BITS = 16
+_INPUT_COUNTS = (2, 4, 8, 16)
+
+
+@dataclass(frozen=True, eq=False)
+class Trellis:
+    """A machine of up to 256 states that reads ``k`` bits and writes ``n`` bits in each step.
+
+    ``next_state`` is ``[states, 2^k]``, indexed by the state and by the input, whose first bit is
+    the most significant. ``outputs`` is ``[states, 2^k, n]`` bits, or ``[states, 2^k]`` numbers
+    whose most significant bit is sent first; give ``output_bits`` if the largest of them has fewer
+    than ``n`` bits. The decoders take a ``start_state`` or ``end_state`` of None as unknown.
+
+    >>> accumulator = Trellis([[0, 1], [1, 0]], [[0, 1], [1, 0]])
+    >>> accumulator.encode([1, 0, 0, 1, 0]).ravel()
+    array([1, 1, 1, 0, 0], dtype=uint8)
+    """
+
+    next_state: HostArray
+    outputs: HostArray
+    _: KW_ONLY
+    output_bits: int | None = None
+    start_state: int | None = 0
+    end_state: int | None = None
+
+    def __post_init__(self) -> None:
+        next_state = _checked_next_state(self.next_state)
+        outputs = _checked_outputs(self.outputs, next_state.shape, self.output_bits)
+        fields: dict[str, Any] = {
+            "next_state": arrays.read_only(next_state),
+            "outputs": arrays.read_only(outputs),
+            "output_bits": outputs.shape[2],
+        }
+        for name in ("start_state", "end_state"):
+            if (state := getattr(self, name)) is not None:
+                fields[name] = checks.integer(name, state, 0, len(next_state) - 1)
+        vars(self).update(fields)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self.__post_init__()  # Unpickled arrays are writable.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Trellis) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[object, ...]:
+        tables = self.next_state.tobytes(), self.outputs.tobytes()
+        return self.outputs.shape, tables, self.start_state, self.end_state
+
+    @property
+    def states(self) -> int:
+        return len(self.next_state)
+
+    @property
+    def input_bits(self) -> int:
+        return int(self.next_state.shape[1]).bit_length() - 1
+
+    def encode(self, bits: Any) -> Array:
+        """``[..., steps * k]`` to ``[..., steps, n]``, from ``start_state`` (state 0 if None)."""
+        message = arrays.bits("bits", bits)
+        xp, k = arrays.namespace(message), self.input_bits
+        if message.shape[-1] % k:
+            raise InputError(f"bits must be a multiple of {k} long, got {message.shape[-1]}")
+        frames, steps = math.prod(message.shape[:-1]), message.shape[-1] // k
+        weights = xp.asarray(1 << np.arange(k)[::-1], np.uint8)
+        inputs = (message.reshape(frames, steps, k) * weights).sum(axis=-1, dtype=np.uint8)
+        coded = xp.asarray(self.outputs)[self._walk(inputs), inputs]
+        return coded.reshape(*message.shape[:-1], steps, self.outputs.shape[2])
+
+    def _walk(self, inputs: Array) -> Array:
+        """The state before each step of ``inputs [frames, steps]``.
+
+        A few long frames are cut into runs that advance together, each first from every state to
+        learn where it leads. That takes about 3 sqrt(steps) array operations instead of ``steps``.
+        """
+        xp = arrays.namespace(inputs)
+        (frames, steps), table = inputs.shape, xp.asarray(self.next_state)
+        runs = max(math.isqrt(steps), 1) if frames * self.states < 1024 else 1
+        length = -(-steps // runs)
+        padded = xp.zeros((frames, runs * length), np.uint8)
+        padded[:, :steps] = inputs
+        padded = padded.reshape(frames, runs, length)
+        state = xp.full((frames, runs), self.start_state or 0, table.dtype)
+        if runs > 1:
+            leads_to = xp.arange(self.states)
+            for step in range(length):
+                leads_to = table[leads_to, padded[:, :, step, None]]
+            for run in range(runs - 1):
+                state[:, run + 1] = leads_to[xp.arange(frames), run, state[:, run]]
+        visited = xp.empty_like(padded)
+        for step in range(length):
+            visited[:, :, step] = state
+            state = table[state, padded[:, :, step]]
+        return visited.reshape(frames, runs * length)[:, :steps]
+
+
+def _checked_next_state(value: Any) -> HostArray:
+    table = arrays.to_host(arrays.intake("next_state", value, "iu"))
+    if table.ndim != 2 or not 1 <= len(table) <= MAX_STATES or table.shape[1] not in _INPUT_COUNTS:
+        raise InputError(
+            f"next_state must be [states, inputs] with 1 to {MAX_STATES} states and 2, 4, 8 or 16 "
+            f"inputs, got shape {table.shape}"
+        )
+    _check_range("next_state", table, len(table))
+    return table.astype(np.int32, order="C")
+
+
+def _checked_outputs(value: Any, shape: tuple[int, ...], width: int | None) -> HostArray:
+    table = arrays.to_host(arrays.intake("outputs", value, "biu"))
+    if width is not None:
+        width = checks.integer("output_bits", width, 1, MAX_OUTPUT_BITS)
+    if table.shape == shape:
+        _check_range("outputs", table, 1 << (width or MAX_OUTPUT_BITS))
+        width = width or max(int(table.max()).bit_length(), 1)
+        table = table.astype(np.int32)[..., None] >> np.arange(width)[::-1] & 1
+    widths = [width] if width else range(1, MAX_OUTPUT_BITS + 1)
+    if table.shape[:-1] != shape or table.shape[-1] not in widths:
+        raise InputError(
+            f"outputs must be numbers of shape {shape} like next_state, or have a further axis of "
+            f"{width or f'1 to {MAX_OUTPUT_BITS}'} bits, got shape {table.shape}"
+        )
+    return np.array(arrays.bits("outputs", table), order="C")
+
+
+def _check_range(name: str, table: HostArray, count: int) -> None:
+    if (stray := (table < 0) | (table >= count)).any():
+        raise InputError(f"{name} must hold numbers from 0 to {count - 1}, got {table[stray][0]}")

@@ -1,0 +1,1 @@
+"""The Viterbi algorithm: the most likely input of a trellis."""

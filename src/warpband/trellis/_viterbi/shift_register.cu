@@ -1,0 +1,238 @@
+// Viterbi decoding of a convolutional code, with the path costs in registers.
+//
+// A block is one warp, and a team of LANES threads takes a job: 1 where the batch alone fills the
+// GPU, up to 32 where it does not. A thread holds HELD = STATES / LANES costs. A round starts with
+// state i * LANES + lane in register i. Each step shifts a bit of the register index out of the top
+// of the state and the new bit, which takes its place in the index, in at the bottom. So butterflies
+// work in place within a thread for ROUND = log2(HELD) steps, and only then does the team exchange
+// costs through shared memory.
+//
+// Soft values come through shared memory in tiles, which the warp loads window by window so that
+// the reads coalesce. A step's decisions are one word for each thread, at [step][thread] of the
+// block's scratch.
+#include "../window.cuh"
+
+__host__ __device__ constexpr int log2_of(int n) { return n > 1 ? 1 + log2_of(n / 2) : 0; }
+template <int BITS> struct Unsigned { using Type = unsigned char; };
+template <> struct Unsigned<16> { using Type = unsigned short; };
+template <> struct Unsigned<32> { using Type = unsigned; };
+template <> struct Unsigned<64> { using Type = unsigned long long; };
+
+constexpr int HELD = STATES / LANES;
+constexpr int ROUND = log2_of(HELD), LANE_BITS = log2_of(LANES), MEMORY = ROUND + LANE_BITS;
+constexpr int RUN = ROUND * ((16 + ROUND - 1) / ROUND);  // Steps between normalisations
+constexpr int TILE = RUN * (LANES < 8 ? LANES : 8);
+constexpr int TILE_VALUES = TILE * PER_STEP;
+using Word = Unsigned<HELD>::Type;
+
+struct Memory {
+  Job jobs[TEAMS];
+  float tiles[TEAMS][TILE_VALUES | 1];  // Odd lengths keep the teams on different banks.
+  float exchange[LANES > 1 ? 32 * (HELD + 1) : 1];
+};
+
+// Output j for the register contents `bits`, the newest in bit 0, before any inversion.
+__device__ inline int output(int j, unsigned bits) {
+  constexpr unsigned generators[] = {GENERATORS};
+  return __popc(generators[j] & bits) & 1;
+}
+
+// The state in register i of a lane, `phase` steps into a round.
+__device__ inline int state_of(int i, int lane, int phase) {
+  const int older = i & (HELD - 1) >> phase, newer = i >> (ROUND - phase);
+  return (older << LANE_BITS | lane) << phase | newer;
+}
+
+// One step. A decision's place in the word is its new state without the lane's bits.
+template <int PHASE>
+__device__ inline Word add_compare_select(float (&cost)[HELD], const float* llr, int lane) {
+  float price[PER_STEP][2];
+#pragma unroll
+  for (int j = 0; j < PER_STEP; ++j) {  // The code is linear: the lane's bits only flip signs.
+    const float value = output(j, lane << (PHASE + 1)) ^ (INVERTED >> j & 1) ? -llr[j] : llr[j];
+    price[j][0] = fmaxf(-value, 0.0f), price[j][1] = fmaxf(value, 0.0f);
+  }
+  const auto branch = [&](unsigned bits) {
+    float sum = output(0, bits) ? price[0][1] : price[0][0];
+#pragma unroll
+    for (int j = 1; j < PER_STEP; ++j) sum += output(j, bits) ? price[j][1] : price[j][0];
+    return sum;
+  };
+  constexpr int LEAVING = HELD / 2 >> PHASE;
+  unsigned decisions[2] = {};
+#pragma unroll
+  for (int butterfly = HELD / 2 - 1; butterfly >= 0; --butterfly) {
+    const int i = (butterfly & ((1 << PHASE) - 1)) << (ROUND - PHASE) | butterfly >> PHASE;
+    const float low = cost[i], high = cost[i | LEAVING];
+#pragma unroll
+    for (int bit = 1; bit >= 0; --bit) {
+      const unsigned bits = state_of(i, 0, PHASE) << 1 | bit;
+      const float a = low + branch(bits), b = high + branch(bits | STATES);
+      cost[i | bit * LEAVING] = fminf(a, b);
+      unsigned& word = decisions[butterfly / 16];
+      word = __funnelshift_l(__float_as_uint(b - a), word, 1);  // Shifts in the sign.
+    }
+  }
+  return (unsigned long long)decisions[1] << 32 | decisions[0];
+}
+
+// The steps from `step` on that complete a round; the first round may begin before step 0.
+template <int PHASE = 0>
+__device__ inline void take_round(float (&cost)[HELD], const float* llr, int step, Word* words) {
+  if (step + PHASE >= 0)
+    words[32 * (step + PHASE)] = add_compare_select<PHASE>(cost, llr, threadIdx.x % LANES);
+  if constexpr (PHASE + 1 < ROUND) take_round<PHASE + 1>(cost, llr + PER_STEP, step, words);
+}
+
+// From state lane * HELD + i in register i back to i * LANES + lane.
+__device__ inline void exchange(float (&cost)[HELD], Memory& memory) {
+  if constexpr (LANES > 1) {
+    const int lane = threadIdx.x % LANES;
+    float* team = memory.exchange + (threadIdx.x - lane) * (HELD + 1);
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) team[lane * (HELD + 1) + i] = cost[i];
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) cost[i] = team[i * LANES + lane + (i * LANES + lane) / HELD];
+  }
+}
+
+__device__ inline void load_tile(const VALUE* __restrict__ values, int step, int span,
+                                 Memory& memory, bool& stray) {
+  constexpr int COUNT = TEAMS * TILE_VALUES, AT_ONCE = 12;
+  __syncwarp();
+#pragma unroll 1
+  for (int first = threadIdx.x; first < COUNT; first += 32 * AT_ONCE) {
+    VALUE loaded[AT_ONCE];
+#pragma unroll
+    for (int n = 0; n < AT_ONCE; ++n) {
+      const unsigned i = first + 32 * n, at = step * PER_STEP + i % TILE_VALUES;
+      loaded[n] = i < COUNT && at < span * PER_STEP ? values[memory.jobs[i / TILE_VALUES].in + at] : 0;
+    }
+#pragma unroll
+    for (int n = 0; n < AT_ONCE; ++n) {
+      const unsigned i = first + 32 * n;
+      if (i < COUNT) memory.tiles[i / TILE_VALUES][i % TILE_VALUES] = soft(loaded[n], stray);
+    }
+  }
+  __syncwarp();
+}
+
+// The steps that the first round lacks, so that the last one ends with the window.
+__device__ inline int lead_in(int span) { return (ROUND - span % ROUND) % ROUND; }
+
+// Leaves the final costs, less the returned shift.
+__device__ inline float sweep(float (&cost)[HELD], int start, const VALUE* __restrict__ values,
+                              int span, Memory& memory, Word* words, bool& stray) {
+  int step = -lead_in(span);
+#pragma unroll
+  for (int i = 0; i < HELD; ++i)
+    cost[i] = start < 0 || start == state_of(i, threadIdx.x % LANES, -step) ? 0 : INFINITE;
+  float shift = 0;
+#pragma unroll 1
+  for (int taken = 0; step < span; step += ROUND, taken = (taken + ROUND) % TILE) {
+    if (taken == 0) load_tile(values, step, span, memory, stray);
+    if (taken % RUN == 0) {
+      float least = cost[0];
+#pragma unroll
+      for (int i = 1; i < HELD; ++i) least = fminf(least, cost[i]);
+      shift += least = team_min(least);
+#pragma unroll
+      for (int i = 0; i < HELD; ++i) cost[i] -= least;
+    }
+    take_round(cost, memory.tiles[threadIdx.x / LANES] + taken * PER_STEP, step, words);
+    exchange(cost, memory);
+  }
+  return shift;
+}
+
+// Follows the survivor back from `state`, and returns where it starts. Every 32 steps, the warp
+// writes the bits of each team that is `writing` side by side.
+__device__ inline int trace(int state, bool writing, int span, const Memory& memory,
+                            const Word* words, unsigned char* results) {
+  constexpr int AT_ONCE = HELD > 32 ? 16 : 32;
+  const unsigned writers = __ballot_sync(WHOLE_WARP, writing);
+  int phase = ROUND - 1;
+#pragma unroll 1
+  for (int base = (span - 1) & -32; base >= 0; base -= 32) {
+    unsigned decoded = 0;
+#pragma unroll 1
+    for (int part = base + 32 - AT_ONCE; part >= base; part -= AT_ONCE) {
+      Word loaded[AT_ONCE];
+#pragma unroll
+      for (int n = 0; n < AT_ONCE; ++n) loaded[n] = part + n < span ? words[32 * (part + n)] : 0;
+#pragma unroll
+      for (int n = AT_ONCE - 1; n >= 0; --n) {
+        if (part + n >= span) continue;
+        int decision;
+        if constexpr (LANES == 1) {
+          decision = loaded[n] >> state & 1;
+        } else {
+          const int newer = state & ((2 << phase) - 1), older = state >> (phase + 1);
+          const int place = older >> LANE_BITS << (phase + 1) | newer;
+          decision = __shfl_sync(WHOLE_WARP, int(loaded[n] >> place & 1), older % LANES, LANES);
+          phase = phase ? phase - 1 : ROUND - 1;
+        }
+        const int bits = decision << MEMORY | state;
+        decoded = decoded << 1 | (FEEDBACK == 1 ? bits : __popc(bits & FEEDBACK)) & 1;
+        state = bits >> 1;
+      }
+    }
+    const int step = base + threadIdx.x;
+#pragma unroll 4
+    for (int team = 0; team < TEAMS; ++team) {
+      const Job& job = memory.jobs[team];
+      const unsigned bits = __shfl_sync(WHOLE_WARP, decoded, team * LANES);
+      if (writers >> team * LANES & 1 && step >= job.first && step < job.last)
+        results[job.out + step] = bits >> threadIdx.x & 1;
+    }
+  }
+  return state;
+}
+
+// A tail-biting frame is first swept from all states at once. If the best path does not close, the
+// cost of reaching each state bounds that of a circle through it from below, and states are tried
+// in that order until the bound passes the best circle.
+extern "C" __global__ void __launch_bounds__(32, 16) viterbi(CALL(unsigned char), Word* scratch) {
+  __shared__ Memory memory;
+  Word* words = scratch + (long long)blockIdx.x * ((span + 31) & -32) * 32 + threadIdx.x;
+  const int lane = threadIdx.x % LANES;
+  Job& job = memory.jobs[threadIdx.x / LANES];
+  bool stray = false;
+  for (long long group = blockIdx.x; group * TEAMS < jobs; group += gridDim.x) {
+    __syncwarp();
+    if (lane == 0) job = JOB(group);
+    __syncwarp();
+    float cost[HELD], bound[CIRCULAR ? HELD : 1], least, best = INFINITE;
+    int pinned = job.start;
+    for (bool first_pass = true;; first_pass = false) {
+      const float shift = sweep(cost, pinned, values, span, memory, words, stray);
+      bool writing = true;
+      if (first_pass) {
+        pinned = best_state(cost, least);
+        pinned = job.end == UNKNOWN ? pinned : job.end;
+      }
+      if constexpr (CIRCULAR) {
+        float circle = INFINITE;
+#pragma unroll
+        for (int i = 0; i < HELD; ++i) {
+          if (first_pass) bound[i] = cost[i] + shift;
+          else if (i * LANES + lane == pinned) circle = cost[i] + shift, bound[i] = INFINITE;
+        }
+        circle = team_min(circle);
+        writing = first_pass || circle < best;
+        best = fminf(best, circle);
+      }
+      if (__any_sync(WHOLE_WARP, writing)) {
+        const int origin = trace(max(pinned, 0), writing, span, memory, words, results);
+        if (first_pass && origin == pinned) best = -INFINITE;
+      }
+      if constexpr (!CIRCULAR) break;
+      pinned = best_state(bound, least);
+      pinned = least < best ? pinned : UNKNOWN;
+      if (__all_sync(WHOLE_WARP, pinned == UNKNOWN)) break;
+    }
+  }
+  if (stray) *strays = 1;
+}
