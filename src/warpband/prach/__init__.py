@@ -1,0 +1,21 @@
+"""5G NR random access (PRACH): preambles, waveforms and their detection."""
+
+from warpband.prach._config import Config
+from warpband.prach._detector import Detector
+from warpband.prach._results import BatchResult, Detection, Result
+from warpband.prach._sequences import preamble
+from warpband.prach._stats import Stats
+from warpband.prach._waveform import demodulate, first_bin, modulate
+
+__all__ = [
+    "BatchResult",
+    "Config",
+    "Detection",
+    "Detector",
+    "Result",
+    "Stats",
+    "demodulate",
+    "first_bin",
+    "modulate",
+    "preamble",
+]

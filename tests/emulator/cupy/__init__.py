@@ -5,6 +5,8 @@ them; streams are synchronous; kernels are compiled by g++ against ``emulated_cu
 nothing of speed, occupancy or races between blocks.
 """
 
+import types
+
 import numpy as np
 
 from cupy import cuda
@@ -13,6 +15,10 @@ from cupy._kernels import RawModule
 
 __all__ = ["RawModule", "asarray", "asnumpy", "cuda", "empty", "from_dlpack", "ndarray"]
 __version__ = "emulated"
+
+
+def get_default_memory_pool():
+    return types.SimpleNamespace(used_bytes=lambda: 0)
 
 
 def __getattr__(name):

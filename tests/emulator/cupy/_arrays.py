@@ -59,6 +59,8 @@ def _unwrap(value, host_allowed=False):
 
 
 def _wrap(value):
+    if isinstance(value, np.random.Generator):
+        return _Module(value)
     if isinstance(value, list | tuple):
         return tuple(map(_wrap, value))
     return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value

@@ -94,6 +94,7 @@ class Stream:
 
 
 ExternalStream = Stream
+using_allocator = contextlib.nullcontext
 Stream.null = Stream()
 
 
@@ -139,5 +140,19 @@ runtime = types.SimpleNamespace(
     ),
     memcpy2DAsync=_copy_rows,
 )
+
+
+class _Plan1d:
+    def __init__(self, size, kind, count):
+        pass
+
+    def fft(self, source, target, direction):
+        assert direction == 1
+        get_current_stream().enqueue(
+            lambda: np.fft.ifft(source.host, norm="forward", out=target.host)
+        )
+
+
+cufft = types.SimpleNamespace(Plan1d=_Plan1d, CUFFT_C2C=0x29)
 driver = types.SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda *launch: 1)
 memory = types.SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {}))

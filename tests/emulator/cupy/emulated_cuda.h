@@ -21,6 +21,7 @@
 #define __forceinline__ inline
 #define __shared__ static
 #define __launch_bounds__(...)
+#define __CUDA_ARCH__ 0
 #define __align__(n) __attribute__((aligned(n)))
 
 #define VECTOR_TYPES(name, T)                                      \
@@ -178,12 +179,14 @@ template <typename A, typename B> auto max(A a, B b) { return +(b > a ? b : a); 
 #define __expf expf
 #define __logf logf
 #define __log2f log2f
+#define __sinf sinf
 #define __sincosf sincosf
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 #define __ffs __builtin_ffs
 inline int __clz(unsigned a) { return a ? __builtin_clz(a) : 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return (uint64_t(high) << 32 | low) << (by & 31) >> 32; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float a) { return 1 / sqrtf(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }

@@ -1,0 +1,1 @@
+"""The detection algorithm. ``_reference.py`` describes it; the CPU and CUDA code follow that."""

@@ -1,0 +1,125 @@
+"""Refining a peak and weighing it against the noise.
+
+The correlation near a lag is a power series in the offset, whose coefficients are the moments in
+frequency of the row times the template: one pass over a row serves every offset.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.jit import helper, inline
+from warpband._runtime.simd import fma, fnma, load, reduce_sum, store
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cpu import state as st
+from warpband.prach._detection._cpu.state import AXIS, LANES, MOMENTS, ROWS, SPARE, TEMPLATE, Record
+
+Peak: TypeAlias = tuple[float, float, float, float]
+"""Lag, metric, power and signal-to-noise ratio."""
+
+_GRID = np.linspace(-1, 1, p.REFINE_POINTS, dtype=np.float32)
+
+
+@inline
+def _moments(s: Record, v: HostArray, image: int, row: int) -> None:
+    """Store the moments of a row at unit energy, each over its factorial."""
+    for n in range(0, v.shape[2], LANES):
+        st.put(v, SPARE, n, st.times_conjugate(st.get(v, ROWS + row, n), st.get(v, TEMPLATE, n)))
+    weight = 1 / math.sqrt(s.energy[row])
+    for order in range(0, MOMENTS, 2):
+        even = odd = (st.zero(), st.zero())
+        for n in range(0, v.shape[2], LANES):
+            z, frequency = st.get(v, SPARE, n), st.get(v, AXIS, n)[1]
+            higher = z[0] * frequency, z[1] * frequency
+            even, odd = (even[0] + z[0], even[1] + z[1]), (odd[0] + higher[0], odd[1] + higher[1])
+            st.put(v, SPARE, n, (higher[0] * frequency, higher[1] * frequency))
+        s.moments[image, row, order] = complex(reduce_sum(even[0]), reduce_sum(even[1])) * weight
+        weight /= order + 1
+        s.moments[image, row, order + 1] = complex(reduce_sum(odd[0]), reduce_sum(odd[1])) * weight
+        weight /= order + 2
+
+
+@inline
+def _offset(s: Record, v: HostArray, images: int) -> float:
+    """The offset at which the summed power peaks."""
+    curve = v[SPARE, 0]
+    for point in range(0, p.REFINE_POINTS, LANES):
+        angle, total = load(_GRID, point) * (2 * math.pi * s.span), st.zero()
+        for row in range(s.rows):
+            for image in range(images if s.energy[row] > p.DEAD else 0):
+                z = (st.zero(), st.zero())
+                for order in range(MOMENTS - 1, -1, -1):
+                    moment = s.moments[image, row, order]
+                    z = fnma(z[1], angle, moment.real), fma(z[0], angle, moment.imag)
+                total += st.power(z)
+        store(curve, point, total)
+    top = 0
+    for point in range(p.REFINE_POINTS):
+        top = point if curve[point] > curve[top] else top
+    top = min(max(top, 1), p.REFINE_POINTS - 2)
+    left, middle, right = float(curve[top - 1]), float(curve[top]), float(curve[top + 1])
+    vertex = min(max((right - left) / max(2 * (2 * middle - left - right), 1e-30), -1.0), 1.0)
+    return float(s.span * (_GRID[top] + vertex * 2 / (p.REFINE_POINTS - 1)))
+
+
+@inline
+def _crowding(s: Record, v: HostArray, image: int, rows: int) -> float:
+    if rows == 1:
+        return 1.0
+    st.clear(v, SPARE)
+    total, expected = 0.0, 0.0
+    for row in range(s.rows):
+        if s.energy[row] > p.DEAD:
+            amplitude = s.amplitude[image, row]
+            st.add_multiple(v, SPARE, amplitude.conjugate() / math.sqrt(s.energy[row]), ROWS + row)
+            share = st.squared(amplitude)
+            total, expected = total + share, expected + share * max(1 - share, 0.0)
+    slack = p.DEPENDENT * total + 1e-30
+    ratio = (st.dot(v, SPARE, SPARE).real - total * total + slack) / (expected + slack)
+    return min(ratio, float(rows)) if ratio > 1 + p.SIGMAS / math.sqrt(st.freedom(s)) else 1.0
+
+
+@helper
+def measure(
+    s: Record, v: HostArray, cell: Record, roots: HostArray, root: int, lag: float, reach: int
+) -> Peak:
+    images, step, inside = 2 * reach + 1, cell.doppler_lag[root], 0.0
+    for image in range(images):
+        st.make_template(s, v, roots, root, lag + (image - reach) * step)
+        for row in range(s.rows):
+            if s.energy[row] > p.DEAD:
+                _moments(s, v, image, row)
+        for dimension in range(s.dimensions):
+            inside += st.squared(st.dot(v, TEMPLATE, s.basis + dimension)) / images
+    offset = _offset(s, v, images)
+    norm = math.sqrt(max(s.subcarriers - inside, 0.05 * s.subcarriers))
+
+    best, highest = 0, -1.0
+    for image in range(images):
+        total = 0.0
+        for row in range(s.rows):
+            z = 0j
+            for order in range(MOMENTS - 1 if s.energy[row] > p.DEAD else -1, -1, -1):
+                z = z * (2j * math.pi * offset) + s.moments[image, row, order]
+            s.amplitude[image, row] = z * (1 / norm)
+            total += st.squared(z)
+        if total > highest:
+            best, highest = image, total
+
+    statistic, power, snr = 0.0, 0.0, 0.0
+    for row in range(s.rows):
+        unexplained = 1.0
+        for image in range(images):
+            unexplained -= st.squared(s.amplitude[image, row])
+        unexplained = max(unexplained, p.SATURATION)
+        share = st.squared(s.amplitude[best, row])
+        statistic -= (st.freedom(s) - reach - 1) * math.log(unexplained)
+        power += share * s.energy[row] * s.scale[row]
+        snr += st.freedom(s) * share / unexplained
+
+    rows = st.live_rows(s)[0]
+    crowding = _crowding(s, v, best, rows)
+    metric = statistic / crowding / cell.threshold[math.ceil(rows / crowding - 0.25) - 1]
+    return (lag + offset + (best - reach) * step) % s.length, metric, power, snr

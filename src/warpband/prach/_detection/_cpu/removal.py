@@ -1,0 +1,91 @@
+"""Projecting paths and tones out of the rows."""
+
+import math
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.jit import helper
+from warpband._runtime.simd import fma, load, splat
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cpu import state as st
+from warpband.prach._detection._cpu.rows import outlier_limit, spectrum
+from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, TAIL, TEMPLATE, Record
+
+
+def leakage_table(shape: p.Shape, padded: int) -> HostArray:
+    """The powers of 1 / distance, from a distance of ``1 - length`` up."""
+    distance = np.arange(1 - shape.length, padded)
+    inverse = np.where(abs(distance) > shape.whole_offsets, 1 / (distance + 1e-30), 0)
+    return np.array([inverse ** (1 + i) for i in range(shape.tails)], np.float32)
+
+
+@helper
+def remove(s: Record, v: HostArray, slot: int, degree: int, preamble: int) -> None:
+    """Project a slot times the polynomials in frequency out of the rows, if there is room."""
+    if s.dimensions + p.DEGREE > s.max_basis:
+        return
+    dimensions, before = s.dimensions, st.live_rows(s)[1]
+    for order in range(degree):
+        for n in range(0, v.shape[2], LANES):
+            z, (weight, frequency) = st.get(v, slot, n), st.get(v, AXIS, n)
+            if order:
+                weight *= frequency if order == 1 else fma(frequency, frequency, -1 / 12)
+            st.put(v, SPARE, n, (z[0] * weight, z[1] * weight))
+        whole, unit = st.dot(v, SPARE, SPARE).real, s.basis + s.dimensions
+        for earlier in range(s.basis, unit):
+            st.add_multiple(v, SPARE, -st.dot(v, SPARE, earlier), earlier)
+        left = st.dot(v, SPARE, SPARE).real
+        if left > p.DEPENDENT * whole:
+            st.clear(v, unit)
+            st.add_multiple(v, unit, complex(1 / math.sqrt(left)), SPARE)
+            s.dimensions += 1
+            for row in range(ROWS, ROWS + s.rows):
+                st.add_multiple(v, row, -st.dot(v, row, unit), unit)
+    for row in range(s.rows):
+        s.energy[row] = st.dot(v, ROWS + row, ROWS + row).real
+    if preamble >= 0:
+        after = st.live_rows(s)[1]
+        noise = after * (s.dimensions - dimensions) / max(st.freedom(s), 1)
+        s.removed[preamble] += max(before - after - noise, 0.1 * (before - after))
+
+
+@helper
+def remove_offset(
+    s: Record, v: HostArray, cell: Record, roots: HostArray, leakage: HostArray, path: Record
+) -> None:
+    """Remove all that a frequency offset makes of a path."""
+    path.offset_removed = 1
+    root, preamble = path.root, path.preamble
+    for k in range(2 * s.whole_offsets):
+        lag = path.lag + (1 - k % 2 * 2) * (1 + k // 2) * cell.doppler_lag[root]
+        st.make_template(s, v, roots, root, lag)
+        remove(s, v, TEMPLATE, p.DEGREE, preamble)
+    st.make_template(s, v, roots, root, path.lag)
+    for tail in range(s.tails):
+        for n in range(0, v.shape[2], 2 * LANES):
+            low = high = (st.zero(), st.zero())
+            at = tail * leakage.shape[1] + n + s.length - 1
+            for m in range(s.length):
+                re, im = splat(v[TEMPLATE, 0, m]), splat(v[TEMPLATE, 1, m])
+                a, b = load(leakage, at - m), load(leakage, at - m + LANES)
+                low = fma(a, re, low[0]), fma(a, im, low[1])
+                high = fma(b, re, high[0]), fma(b, im, high[1])
+            st.put(v, TAIL, n, low)
+            st.put(v, TAIL, n + LANES, high)
+        remove(s, v, TAIL, p.DEGREE, preamble)
+
+
+@helper
+def remove_tones(s: Record, v: HostArray) -> None:
+    """Drop subcarriers that stand out only now that a strong path is gone."""
+    for _ in range(p.TONES_PER_PASS):
+        highest = spectrum(s, v)
+        if highest <= max(outlier_limit(v), p.SATURATION / s.length):
+            return
+        st.clear(v, TAIL)
+        for n in range(s.length):
+            if v[SPARE, 0, n] == highest:
+                v[TAIL, 0, n] = 1
+                break
+        remove(s, v, TAIL, 1, -1)

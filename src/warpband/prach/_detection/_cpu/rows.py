@@ -1,0 +1,171 @@
+"""From an occasion's samples to rows: symbols averaged, interference dropped."""
+
+import cmath
+import math
+
+import numpy as np
+
+from warpband._runtime import simd
+from warpband._runtime.arrays import INT16_FULL_SCALE, HostArray
+from warpband._runtime.host import converts_halves
+from warpband._runtime.jit import helper, inline
+from warpband._runtime.simd import bitcast, convert, load, reduce_max, reduce_sum, select, store
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cpu import state as st
+from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, SYMBOLS, Pair, Record
+
+_HALVES = converts_halves()
+_MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
+_LOG2_BIAS = 127 - 0.0573  # A float's bits, read as an integer, are nearly its scaled logarithm.
+
+
+@inline
+def _samples(words: HostArray, kind: int, at: int) -> Pair:
+    if kind == 0:
+        low = bitcast(load(words, 2 * at), np.float32)
+        high = bitcast(load(words, 2 * at + LANES), np.float32)
+        return simd.evens(low, high), simd.odds(low, high)
+    pairs = load(words, at)
+    if kind == 1:
+        return bitcast(pairs << 16, np.float32), bitcast(pairs >> 16 << 16, np.float32)
+    if _HALVES and kind == 2:
+        return simd.from_half(pairs), simd.from_half(pairs >> 16)
+    unit = 1 / INT16_FULL_SCALE
+    return convert(pairs << 16 >> 16, np.float32) * unit, convert(pairs >> 16, np.float32) * unit
+
+
+@helper
+def _unpack(
+    s: Record, v: HostArray, words: HostArray, kind: int, at: int
+) -> tuple[int, int, float]:
+    """Copy a port's symbols into their slots.
+
+    Returns a bit for each live symbol, their count, and a power of two that brings the samples
+    near 1, so that squares neither overflow nor vanish: NaN if a sample is not finite.
+    """
+    live, count, highest = 0, 0, 0
+    for symbol in range(s.symbols):
+        top = simd.splat(np.int32(0))
+        for start in range(0, s.length, LANES):
+            n = min(start, s.length - LANES)  # The last vector overlaps the one before.
+            z = _samples(words, kind, at + symbol * s.length + n)
+            st.put(v, SYMBOLS + symbol, n, z)
+            re, im = bitcast(z[0], np.int32), bitcast(z[1], np.int32)
+            top = simd.vmax(top, simd.vmax(re & _MAGNITUDE_BITS, im & _MAGNITUDE_BITS))
+        peak = reduce_max(top)
+        if peak > 0:
+            live, count, highest = live | 1 << symbol, count + 1, max(highest, peak)
+    if highest >= _INFINITY_BITS:
+        return live, count, math.nan
+    return live, count, 2.0 ** max(127 - (highest >> 23), -126)
+
+
+@helper
+def _average(s: Record, v: HostArray, row: int, count: int, gain: float) -> tuple[float, complex]:
+    """Fill a row with its port's mean. Returns the port's energy, and its turn between symbols."""
+    total, turn = st.zero(), (st.zero(), st.zero())
+    for n in range(0, v.shape[2], LANES):
+        energy, step = st.zero(), (st.zero(), st.zero())
+        last = mean = (st.zero(), st.zero())
+        for symbol in range(s.symbols):
+            raw = st.get(v, SYMBOLS + symbol, n)
+            z = raw[0] * gain, raw[1] * gain
+            moved = st.times_conjugate(z, last)
+            energy, step = energy + st.power(z), (step[0] + moved[0], step[1] + moved[1])
+            mean, last = (mean[0] + z[0], mean[1] + z[1]), z
+        total, turn = total + energy, (turn[0] + step[0], turn[1] + step[1])
+        st.put(v, SPARE, n, mean)
+    unit = float(reduce_sum(total)) / count
+    st.clear(v, ROWS + row)
+    st.add_multiple(v, ROWS + row, complex(1 / (count * math.sqrt(unit))), SPARE)
+    s.scale[row] = unit / gain**2
+    return s.scale[row] * count, complex(reduce_sum(turn[0]), reduce_sum(turn[1])) / unit
+
+
+@helper
+def _follow(s: Record, v: HostArray, row: int, live: int, count: int, angle: float) -> None:
+    """Fill a row with the mean that follows a turn, orthogonal to the plain one."""
+    common = 0j
+    for symbol in range(s.symbols):
+        common += (live >> symbol & 1) * cmath.rect(1 / count, -angle * symbol)
+    norm = max(count * count * (1 - st.squared(common)), p.DEPENDENT) * s.scale[row]
+    st.clear(v, ROWS + row)
+    for symbol in range(s.symbols):
+        weight = (cmath.rect(1.0, -angle * symbol) - common) / math.sqrt(norm)
+        st.add_multiple(v, ROWS + row, weight, SYMBOLS + symbol)
+
+
+@helper
+def spectrum(s: Record, v: HostArray) -> float:
+    """Put the rows' summed power into SPARE, and return its largest value."""
+    top = st.zero()
+    for n in range(0, v.shape[2], LANES):
+        total = st.zero()
+        for row in range(s.rows):
+            total += st.power(st.get(v, ROWS + row, n))
+        st.put(v, SPARE, n, (total, st.zero()))
+        top = simd.vmax(top, total)
+    return float(reduce_max(top))
+
+
+@helper
+def outlier_limit(v: HostArray) -> float:
+    """The power past which a subcarrier of the spectrum in SPARE holds interference."""
+    logs, count = st.zero(), st.zero()
+    for n in range(0, v.shape[2], LANES):
+        mask = st.get(v, AXIS, n)[0]
+        bits = convert(bitcast(st.get(v, SPARE, n)[0] + 1e-30, np.int32), np.float32)
+        logs, count = simd.fma(simd.fma(bits, 2.0**-23, -_LOG2_BIAS), mask, logs), count + mask
+    return float(p.OUTLIER * 2.0 ** (reduce_sum(logs) / max(reduce_sum(count), 1.0)))
+
+
+@helper
+def _keep(v: HostArray, limit: float) -> int:
+    """Set the mask to the subcarriers of the spectrum in SPARE with power up to ``limit``."""
+    count = st.zero()
+    for n in range(0, v.shape[2], LANES):
+        power = st.get(v, SPARE, n)[0]
+        mask = select((power > 0) & (power <= limit), st.zero() + 1, 0)
+        store(v, 2 * AXIS * v.shape[2] + n, mask)
+        count += mask
+    return int(reduce_sum(count))
+
+
+@helper
+def make_rows(s: Record, v: HostArray, words: HostArray, kind: int, first: int) -> float:
+    """Fill the rows from the occasion that starts at value ``first``. Returns its energy."""
+    size = s.symbols * s.length
+    energy, turn, steps = 0.0, 0j, 0
+    s.rows = 0
+    for port in range(s.ports):
+        _, count, gain = _unpack(s, v, words, kind, first + port * size)
+        if math.isnan(gain):
+            return math.nan
+        if count:
+            own, own_turn = _average(s, v, s.rows, count, gain)
+            energy, turn, steps = energy + own, turn + own_turn, steps + count - 1
+            s.rows += 1
+    s.live_ports = s.rows
+
+    if st.squared(turn) > p.SIGMAS**2 * steps / s.length:
+        angle, common = cmath.phase(turn), 0j
+        for symbol in range(s.symbols):
+            common += cmath.rect(1 / s.symbols, angle * symbol)
+        for port in range(s.ports if st.squared(common) < 0.5 else 0):
+            live, count, _ = _unpack(s, v, words, kind, first + port * size)
+            if count:
+                s.scale[s.rows] = s.scale[s.rows - s.live_ports]
+                _follow(s, v, s.rows, live, count, angle)
+                s.rows += 1
+
+    spectrum(s, v)
+    _keep(v, math.inf)
+    s.subcarriers = _keep(v, outlier_limit(v))
+    for row in range(s.rows):
+        total = st.zero()
+        for n in range(0, v.shape[2], LANES):
+            z, mask = st.get(v, ROWS + row, n), st.get(v, AXIS, n)[0]
+            st.put(v, ROWS + row, n, (z[0] * mask, z[1] * mask))
+            total = simd.fma(st.power(z), mask, total)
+        s.energy[row] = reduce_sum(total)
+    return energy

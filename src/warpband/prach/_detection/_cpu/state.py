@@ -1,0 +1,155 @@
+"""A worker's memory, and the vector operations on it.
+
+``s`` is one record of ``STATE``. ``v`` is float32 ``[slots, 2, padded]``: complex vectors over the
+subcarriers, real parts first, with zeros past the sequence's length.
+"""
+
+import cmath
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.host import lanes
+from warpband._runtime.jit import helper, inline
+from warpband._runtime.simd import Vector, fma, fnma, load, reduce_sum, splat, store
+from warpband.prach._detection import _plan as p
+from warpband.prach._tables import PREAMBLES
+
+Record: TypeAlias = Any
+Pair: TypeAlias = tuple[Vector, Vector]
+
+LANES = lanes(np.float32)
+MOMENTS = 8
+MAX_IMAGES = 5
+
+# Slots of v. AXIS holds the mask of the subcarriers in use, then their frequencies.
+AXIS, TEMPLATE, TAIL, SPARE, SYMBOLS = range(5)
+ROWS = SYMBOLS + 12
+
+PATH = np.dtype(
+    [("lag", "f8"), ("power", "f8"), ("root", "i8"), ("preamble", "i8"), ("offset_removed", "i8")]
+)
+SHAPE_FIELDS = ("length", "ports", "symbols", "reach", "max_basis", "whole_offsets", "tails")
+STATE = np.dtype(
+    [
+        *((name, "i8") for name in SHAPE_FIELDS),
+        ("image_ratio", "f8"),
+        ("span", "f8"),  # How far refinement looks to each side, in samples.
+        ("basis", "i8"),  # The slot of the first basis vector.
+        ("rows", "i8"),
+        ("live_ports", "i8"),
+        ("subcarriers", "i8"),  # How many the mask keeps.
+        ("dimensions", "i8"),
+        ("path_count", "i8"),
+        ("strongest", "f8"),
+        ("scale", "f8", p.MAX_ROWS),  # The power that one unit of a row's energy stands for.
+        ("energy", "f8", p.MAX_ROWS),
+        ("removed", "f8", PREAMBLES),  # The energy of each preamble's paths.
+        ("amplitude", "c16", (MAX_IMAGES, p.MAX_ROWS)),
+        ("moments", "c8", (MAX_IMAGES, p.MAX_ROWS, MOMENTS)),
+    ],
+    align=True,
+)
+
+
+@inline
+def get(v: HostArray, slot: int, n: int) -> Pair:
+    at = 2 * slot * v.shape[2] + n
+    return load(v, at), load(v, at + v.shape[2])
+
+
+@inline
+def put(v: HostArray, slot: int, n: int, z: Pair) -> None:
+    at = 2 * slot * v.shape[2] + n
+    store(v, at, z[0])
+    store(v, at + v.shape[2], z[1])
+
+
+@inline
+def zero() -> Vector:
+    return splat(np.float32(0))
+
+
+@inline
+def spread(z: complex) -> Pair:
+    return splat(np.float32(z.real)), splat(np.float32(z.imag))
+
+
+@inline
+def times(a: Pair, b: Pair) -> Pair:
+    return fnma(a[1], b[1], a[0] * b[0]), fma(a[1], b[0], a[0] * b[1])
+
+
+@inline
+def times_plus(a: Pair, b: Pair, c: Pair) -> Pair:
+    return fnma(a[1], b[1], fma(a[0], b[0], c[0])), fma(a[1], b[0], fma(a[0], b[1], c[1]))
+
+
+@inline
+def times_conjugate(a: Pair, b: Pair) -> Pair:
+    return fma(a[1], b[1], a[0] * b[0]), fnma(a[0], b[1], a[1] * b[0])
+
+
+@inline
+def power(z: Pair) -> Vector:
+    return fma(z[0], z[0], z[1] * z[1])
+
+
+@inline
+def squared(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
+@helper
+def dot(v: HostArray, a: int, b: int) -> complex:
+    """The sum of ``a`` times the conjugate of ``b``."""
+    re, im = zero(), zero()
+    for n in range(0, v.shape[2], LANES):
+        z = times_conjugate(get(v, a, n), get(v, b, n))
+        re, im = re + z[0], im + z[1]
+    return complex(np.float64(reduce_sum(re)), np.float64(reduce_sum(im)))
+
+
+@helper
+def add_multiple(v: HostArray, target: int, factor: complex, source: int) -> None:
+    weight = spread(factor)
+    for n in range(0, v.shape[2], LANES):
+        put(v, target, n, times_plus(get(v, source, n), weight, get(v, target, n)))
+
+
+@helper
+def clear(v: HostArray, slot: int) -> None:
+    for n in range(0, v.shape[2], LANES):
+        put(v, slot, n, (zero(), zero()))
+
+
+@helper
+def make_template(s: Record, v: HostArray, roots: HostArray, root: int, lag: float) -> None:
+    """Put a root at ``lag`` into TEMPLATE."""
+    angle = -2 * math.pi * lag / s.length
+    phase, step = cmath.rect(1.0, -angle * (s.length - 1) / 2), cmath.rect(1.0, angle)
+    for lane in range(LANES):
+        v[TEMPLATE, 0, lane], v[TEMPLATE, 1, lane] = phase.real, phase.imag
+        phase *= step
+    ramp, stride = get(v, TEMPLATE, 0), spread(cmath.rect(1.0, angle * LANES))
+    for n in range(0, v.shape[2], LANES):
+        put(v, TEMPLATE, n, times(get(roots, root, n), ramp))
+        ramp = times(ramp, stride)
+
+
+@inline
+def freedom(s: Record) -> int:
+    """The dimensions left in a row."""
+    return int(s.subcarriers - s.dimensions)
+
+
+@helper
+def live_rows(s: Record) -> tuple[int, float]:
+    """How many rows are alive, and their energy in true units."""
+    count, energy = 0, 0.0
+    for row in range(s.rows):
+        if s.energy[row] > p.DEAD:
+            count, energy = count + 1, energy + s.energy[row] * s.scale[row]
+    return count, energy

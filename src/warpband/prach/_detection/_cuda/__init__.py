@@ -1,0 +1,176 @@
+"""The CUDA back end: cached graphs for single occasions, one launch for a batch.
+
+A graph has no copy in it. Its first kernel reads the samples from pinned memory, and its last
+writes the result there. It finds its cell and sample type through a slot in GPU memory, so one
+graph serves every cell with its shape and number of roots.
+"""
+
+import contextlib
+import logging
+import time
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.memory import address, pinned_empty
+from warpband._runtime.cuda.pipeline import Pipeline
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cuda.launches import Launches
+from warpband.prach._detection._engine import Engine, Row
+
+_log = logging.getLogger("warpband.prach")
+
+_CELLS_KEPT = 64
+_PIECE_BYTES = 1 << 24
+_JOB_BYTES = 16
+_GPU_TO_GPU = 3  # cudaMemcpyKind
+
+
+class _Cell:
+    """A plan on the GPU: its ``Cell`` with the roots behind it, and a ``Job`` for each type."""
+
+    def __init__(self, plan: p.Plan) -> None:
+        parts = plan.cell.view(np.uint8), plan.roots.astype(np.complex64).view(np.uint8).ravel()
+        self._tables = cp.asarray(np.concatenate(parts))
+        self.address = self._tables.data.ptr
+        self._jobs = cp.asarray([[self.address, k] for k in range(len(p.SAMPLE_TYPES))], np.uint64)
+        cp.cuda.get_current_stream().synchronize()
+
+    def job(self, dtype: np.dtype[Any]) -> np.uint64:
+        return np.uint64(self._jobs.data.ptr + _JOB_BYTES * p.SAMPLE_TYPES.index(dtype))
+
+
+class CudaEngine(Engine):
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self.device = gpu, gpu.device.id
+        self._launches: dict[p.Shape, Launches] = {}
+        self._cells: dict[p.Plan, _Cell] = {}
+        self._graphs: dict[tuple[p.Shape, int], tuple[Any, Any]] = {}
+        self._pipeline = Pipeline(gpu)
+        self._current_device = cp.cuda.runtime.getDevice
+        with gpu.active():
+            self._stream = gpu.stream or cp.cuda.Stream(non_blocking=True)
+            self._slot = cp.empty(_JOB_BYTES, np.uint8)
+            self._row = Row(pinned_empty((1, p.RESULT_SIZE), np.float32))
+        self._slot_type: np.dtype[Any] | None = None
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        return self._gpu.active()
+
+    def select(self, plan: p.Plan) -> None:
+        with self._gpu.active():
+            self._cell = self._cell_of(plan)
+        super().select(plan)
+        self._slot_type = None
+
+    def input_buffer(self, dtype: np.dtype[Any]) -> HostArray:
+        size = self.plan.shape.values * (8 if dtype.kind == "c" else 4)
+        return self._launches_of(self.plan).input[:size].view(dtype)
+
+    def detect(self, occasion: Array) -> tuple[Any, int]:
+        if type(occasion) is not np.ndarray:
+            self._detect_on_gpu(self.plan, occasion)
+        elif self._current_device() != self.device:
+            with self._gpu.device:
+                return self.detect(occasion)
+        else:
+            if occasion.dtype is not self._slot_type:
+                self._aim(occasion)
+            self._staging[...] = occasion  # Nothing moves if that is where it lies.
+            stream, graph = self._stream, self._first
+            while True:
+                graph.launch(stream)
+                stream.synchronize()
+                if self._row.values[p.DONE]:
+                    break
+                graph = self._further
+        return self._row.values, self._row.found[0]
+
+    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+        launches, count = self._launches_of(self.plan), len(occasions)
+        table = arrays.namespace(occasions).empty((count, p.RESULT_SIZE), np.float32)
+        if not launches.fused or count == 0:
+            for index, occasion in enumerate(occasions):
+                self._detect_on_gpu(
+                    plans[0 if cells is None else cells[index]], cp.asarray(occasion)
+                )
+                table[index] = arrays.like(table, self._row.table[0])
+            return table
+
+        used = [self._cell_of(plan, len(plans)) for plan in plans]
+        roots, jobs = max(len(plan.roots) for plan in plans), []
+        if cells is not None:
+            kind = p.SAMPLE_TYPES.index(occasions.dtype)
+            jobs = [np.array([[cell.address, kind] for cell in used], np.uint64)[cells]]
+
+        def compute(inputs: list[Array], outputs: list[Array]) -> None:
+            job = address(inputs[1]) if jobs else used[0].job(occasions.dtype)
+            launches.batch(inputs[0], job, bool(jobs), roots, outputs[0])
+
+        if isinstance(occasions, np.ndarray):
+            step = max(_PIECE_BYTES // occasions[0].nbytes, self._gpu.multiprocessors)
+            parts = [slice(start, start + step) for start in range(0, count, step)]
+            pieces = [([a[part] for a in (occasions, *jobs)], [table[part]]) for part in parts]
+            self._pipeline.run(pieces, compute)
+        else:
+            compute([self._readable(occasions), *map(cp.asarray, jobs)], [table])
+        return table
+
+    def _readable(self, occasions: Array) -> Array:
+        array = self._gpu.contiguous("occasion", occasions)
+        return array.copy() if array.data.ptr % 4 else array
+
+    def _detect_on_gpu(self, plan: p.Plan, occasion: Array) -> None:
+        launches, samples = self._launches_of(plan), self._readable(occasion)
+        launches.reserve(len(plan.roots))
+        job, result = self._cell_of(plan).job(occasion.dtype), address(self._row.table)
+        stream = cp.cuda.get_current_stream()
+        launches.start(address(samples), job, len(plan.roots), result)
+        stream.synchronize()
+        while not self._row.values[p.DONE]:
+            launches.passes(job, len(plan.roots), result)
+            stream.synchronize()
+
+    def _aim(self, occasion: HostArray) -> None:
+        """Point the graphs of the present shape at the present cell and this sample type."""
+        key = self.plan.shape, len(self.plan.roots)
+        if key not in self._graphs:
+            self._build_graphs(*key)
+        self._first, self._further = self._graphs[key]
+        self._staging = self.input_buffer(occasion.dtype).reshape(occasion.shape)
+        source, slot = int(self._cell.job(occasion.dtype)), self._slot.data.ptr
+        cp.cuda.runtime.memcpyAsync(slot, source, _JOB_BYTES, _GPU_TO_GPU, self._stream.ptr)
+        self._slot_type = occasion.dtype
+
+    def _build_graphs(self, shape: p.Shape, roots: int) -> None:
+        launches = self._launches_of(self.plan)
+        with self._gpu.active() as stream:
+            launches.reserve(roots)
+            stream.synchronize()
+        start = time.perf_counter()
+        job, result = address(self._slot), address(self._row.table)
+        samples = address(launches.input)
+        first = further = self._gpu.capture(lambda: launches.start(samples, job, roots, result))
+        if not launches.in_one_block(roots):
+            further = self._gpu.capture(lambda: launches.passes(job, roots, result))
+        self._graphs[shape, roots] = first, further
+        self.graph_builds += 1
+        self.cached_graphs = len(self._graphs)
+        took_us = 1e6 * (time.perf_counter() - start)
+        _log.info("graph %d built in %.0fus: %s roots=%d", self.graph_builds, took_us, shape, roots)
+
+    def _launches_of(self, plan: p.Plan) -> Launches:
+        if plan.shape not in self._launches:
+            self._launches[plan.shape] = Launches(self._gpu, plan.shape)
+        return self._launches[plan.shape]
+
+    def _cell_of(self, plan: p.Plan, room: int = 0) -> _Cell:
+        cell = self._cells[plan] = self._cells.pop(plan) if plan in self._cells else _Cell(plan)
+        while len(self._cells) > max(_CELLS_KEPT, room):
+            self._gpu.device.synchronize()  # A batch may still be reading the oldest.
+            del self._cells[next(iter(self._cells))]
+        return cell

@@ -1,0 +1,170 @@
+// From an occasion's samples to rows. A thread has a subcarrier, and reads each sample once, which
+// matters because the samples may lie in host memory.
+#include <cuda_fp16.h>
+#include "state.cuh"
+
+__device__ inline void load_symbols(const void* input, int kind, long long at, float2 (&x)[SYMBOLS]) {
+  if (kind == 0) {
+#pragma unroll
+    for (int s = 0; s < SYMBOLS; ++s) x[s] = ((const float2*)input)[at + s * LENGTH];
+    return;
+  }
+  unsigned pairs[SYMBOLS];
+#pragma unroll
+  for (int s = 0; s < SYMBOLS; ++s) pairs[s] = ((const unsigned*)input)[at + s * LENGTH];
+#pragma unroll
+  for (int s = 0; s < SYMBOLS; ++s) {
+    const unsigned pair = pairs[s];
+    if (kind == 1) x[s] = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
+    else if (kind == 2) x[s] = __half22float2(*(const __half2*)&pair);
+    else x[s] = float2{float(short(pair)), float(int(pair) >> 16)} * (1.0f / 32768);
+  }
+}
+
+// The mean of one port's live symbols, at about unit energy. `first` counts values of the input.
+__device__ inline PortSums average_port(Shared& shared, const void* input, int kind, long long first,
+                                        float2* row) {
+  constexpr float HEADROOM = 16;  // Keeps the sum of the symbols finite.
+  double sums[4] = {};            // Energy, turn, and for each warp its live symbols.
+  float2 mean[PER_THREAD] = {};
+  unsigned live = 0;
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i) {
+    const int n = threadIdx.x + i * THREADS;
+    if (n >= LENGTH) break;
+    float2 x[SYMBOLS];
+    load_symbols(input, kind, first + n, x);
+    float top = 1e-37f;
+#pragma unroll
+    for (int s = 0; s < SYMBOLS; ++s) {
+      const float size = fmaxf(fabsf(x[s].x), fabsf(x[s].y));
+      top = fmaxf(top, size), live |= (size != 0) << s;
+      mean[i] = mean[i] + x[s] * (1 / HEADROOM);
+    }
+    // Squares are taken at this thread's own scale, so that they neither overflow nor vanish.
+    const float gain = __fdividef(1, fminf(top, 1e37f));
+    float energy = 0;
+    float2 turn = {}, last = {};
+#pragma unroll
+    for (int s = 0; s < SYMBOLS; ++s) {
+      const float2 z = x[s] * gain;
+      energy += squared(z), turn = multiply_add(z, conjugate(last), turn), last = z;
+    }
+    const double unit = fminf(top, 1e37f);
+    sums[0] += unit * unit * energy, sums[1] += unit * unit * turn.x, sums[2] += unit * unit * turn.y;
+  }
+  for (int step = 16; step > 0; step /= 2) live |= __shfl_xor_sync(WHOLE_WARP, live, step);
+  for (int i = 0; i < 3; ++i) sums[i] = warp_sum(sums[i]);
+  sums[3] = live;
+  across_warps(shared, sums, [](double a, double b, int i) {
+    return i < 3 ? a + b : double(unsigned(a) | unsigned(b));
+  });
+  live = unsigned(sums[3]);
+  const double root = live ? rsqrt(sums[0] * __popc(live)) : 0, share = root * root * __popc(live) * __popc(live);
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i)
+    if (const int n = threadIdx.x + i * THREADS; n < LENGTH)
+      row[n] = {float(HEADROOM * root * mean[i].x), float(HEADROOM * root * mean[i].y)};
+  return {sums[0], {float(sums[1] * share), float(sums[2] * share)}, live};
+}
+
+// The mean that follows a turn of `angle` from symbol to symbol, orthogonal to the plain one.
+__device__ inline void follow_port(const void* input, int kind, long long first, PortSums port,
+                                   float angle, float2* row) {
+  const float count = __popc(port.live);
+  float2 weights[SYMBOLS], common = {};
+#pragma unroll
+  for (int s = 0; s < SYMBOLS; ++s) {
+    sincospif(-angle * s / PI, &weights[s].y, &weights[s].x);
+    if (port.live >> s & 1) common = common + weights[s] * (1 / count);
+  }
+  const float norm = fmaxf(count * count * (1 - squared(common)), DEPENDENT);
+  const float gain = port.live ? rsqrt(norm * port.energy / count) : 0;
+  for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
+    float2 x[SYMBOLS], sum = {};
+    load_symbols(input, kind, first + n, x);
+#pragma unroll
+    for (int s = 0; s < SYMBOLS; ++s) sum = multiply_add(x[s] * gain, weights[s] - common, sum);
+    row[n] = sum;
+  }
+}
+
+// The rows' summed power on this thread's subcarriers.
+__device__ inline void spectrum(const Occasion& o, int rows, float (&power)[PER_THREAD]) {
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i) {
+    power[i] = 0;
+    if (const int n = threadIdx.x + i * THREADS; n < LENGTH)
+#pragma unroll 8
+      for (int row = 0; row < rows; ++row) power[i] += squared(o.rows[row * LENGTH + n]);
+  }
+}
+
+// Start an occasion whose ports have been averaged: add the second means where an offset calls
+// for them, drop interference, and fill the state.
+__device__ inline void prepare(const Occasion& o, const PortSums* ports, const void* input, int kind,
+                               long long first) {
+  State& state = o.state;
+  double energy = 0;
+  float2 turn = {};
+  int counts = 0;  // Live symbols in the upper half, live ports in the lower.
+  for (int port = PORTS > 1 ? lane() : 0; port < PORTS; port += 32) {
+    const PortSums sums = ports[port];
+    energy += sums.energy, turn = turn + sums.turn;
+    counts += __popc(sums.live) << 16 | (sums.live != 0);
+  }
+  if (PORTS > 1) energy = warp_sum(energy), turn = warp_sum(turn), counts = warp_sum(counts);
+  const int live_ports = counts & 0xffff, steps = (counts >> 16) - live_ports;
+  const bool usable = energy > 0 && energy < 1e300;
+
+  int rows = usable ? PORTS : 0;
+  if (SYMBOLS > 1 && usable && squared(turn) > SIGMAS * SIGMAS / LENGTH * steps) {
+    const float angle = atan2f(turn.y, turn.x);
+    const float all = __sinf(angle * (SYMBOLS / 2.0f)), one = SYMBOLS * __sinf(angle / 2);
+    if (fabsf(angle) > 0.1f && all * all < 0.5f * one * one) {
+      for (int port = 0; port < PORTS; ++port)
+        follow_port(input, kind, first + port * SYMBOLS * LENGTH, ports[port], angle,
+                    o.rows + (PORTS + port) * LENGTH);
+      rows = MAX_ROWS;
+    }
+  }
+
+  float power[PER_THREAD], logs[2] = {}, kept[1] = {};
+  spectrum(o, rows, power);
+  for (int i = 0; i < PER_THREAD; ++i)
+    if (power[i] > 0) logs[0] += __log2f(power[i] + 1e-30f), logs[1] += 1;
+  block_sum(o.shared, logs);
+  const float limit = OUTLIER * exp2f(logs[0] / fmaxf(logs[1], 1));
+  for (int i = 0; i < PER_THREAD; ++i)
+    if (const int n = threadIdx.x + i * THREADS; n < LENGTH)
+      kept[0] += state.mask[n] = power[i] > 0 && power[i] <= limit;
+  if (threadIdx.x < rows) {
+    const PortSums port = ports[threadIdx.x % PORTS];
+    state.scale[threadIdx.x] = port.live ? float(port.energy / energy) / __popc(port.live) : 0;
+  }
+  if (threadIdx.x < 64) state.metric[threadIdx.x] = state.removed[threadIdx.x] = 0;
+  block_sum(o.shared, kept);
+
+  for (int row = warp(); row < rows; row += WARPS) {
+    float total = 0;
+#pragma unroll 5
+    for (int n = lane(); n < LENGTH; n += 32) {
+      float2& value = o.rows[row * LENGTH + n];
+      if (state.mask[n]) total += squared(value);
+      else value = {};
+    }
+    total = warp_sum(total);
+    if (lane() == 0) state.energy[row] = total;
+  }
+  __syncthreads();
+  const float2 live = survey_rows(o, rows);
+  if (threadIdx.x == 0) {
+    state.rows = rows, state.live_ports = live_ports, state.subcarriers = kept[0];
+    state.live_rows = live.x, state.residual = live.y;
+    state.dimensions = state.path_count = state.strongest = 0;
+    int exponent;
+    const float mantissa = frexp(energy, &exponent);
+    state.energy_db = energy < 1e300 ? 3.0103f * (log2f(mantissa) + exponent) : __int_as_float(-1);
+  }
+  __syncthreads();
+}

@@ -1,0 +1,76 @@
+"""What the detector asks of a back end."""
+
+import abc
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array, HostArray
+from warpband.prach._detection import _plan as p
+
+
+class Row:
+    """One occasion's result, with views that Python reads quickly."""
+
+    def __init__(self, table: HostArray) -> None:
+        self.table = table
+        self.values: Any = table.reshape(-1).data
+        self.found: Any = table.reshape(-1)[p.FOUND : p.RSSI].view(np.uint64).data
+
+
+class Engine(abc.ABC):
+    """A back end. Occasions have the plan's size, in one of ``SAMPLE_TYPES``, in any layout."""
+
+    graph_builds = 0
+    cached_graphs = 0
+    device: int | None = None
+    plan: p.Plan
+
+    def select(self, plan: p.Plan) -> None:
+        """Make ``plan`` the one that ``detect`` uses."""
+        self.plan = plan
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        """The context in which GPU arrays are taken in and results are derived."""
+        return contextlib.nullcontext()
+
+    def input_buffer(self, dtype: np.dtype[Any]) -> HostArray:
+        """Flat memory for one occasion."""
+        return np.zeros(self.plan.shape.values * (1 if dtype.kind == "c" else 2), dtype)
+
+    @abc.abstractmethod
+    def detect(self, occasion: Array) -> tuple[Any, int]:
+        """The row of results, good until the next call, and a bit for each detected preamble."""
+
+    @abc.abstractmethod
+    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+        """``[occasions, RESULT_SIZE]``; ``cells`` indexes ``plans``, None meaning the first."""
+
+
+class HostEngine(Engine):
+    """A back end that computes on the host."""
+
+    def __init__(self) -> None:
+        self._row = Row(np.zeros((1, p.RESULT_SIZE), np.float32))
+
+    @abc.abstractmethod
+    def fill(self, plan: p.Plan, occasions: HostArray, table: HostArray) -> None:
+        """Write a row of ``table`` for each occasion."""
+
+    def detect(self, occasion: Array) -> tuple[Any, int]:
+        self.fill(self.plan, arrays.to_host(occasion), self._row.table)
+        return self._row.values, self._row.found[0]
+
+    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+        host = arrays.to_host(occasions)
+        table = np.empty((len(host), p.RESULT_SIZE), np.float32)
+        if cells is None:
+            self.fill(plans[0], host, table)
+        else:
+            for cell, plan in enumerate(plans):
+                part = table[cells == cell]
+                self.fill(plan, host[cells == cell], part)
+                table[cells == cell] = part
+        return arrays.like(occasions, table)

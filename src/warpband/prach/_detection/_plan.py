@@ -1,0 +1,155 @@
+"""What a back end needs to know of a cell, the algorithm's constants, and the result's layout."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband._runtime.arrays import BFLOAT16, HostArray, read_only
+from warpband.prach._config import Config
+from warpband.prach._detection._thresholds import thresholds
+from warpband.prach._sequences import root_spectrum, roots_and_shifts
+from warpband.prach._tables import LONG, PREAMBLES
+
+MAX_PORTS = 64
+MAX_ROWS = 4 * MAX_PORTS
+MAX_PATHS = 96
+MAX_TRANSFORM = 16384
+
+SAMPLE_TYPES = (np.dtype(np.complex64), BFLOAT16, np.dtype(np.float16), np.dtype(np.int16))
+"""What the kernels read, numbered in this order. All but the first are I/Q pairs."""
+
+# Lags and delays are in sequence samples.
+EARLY = 0.7  # A window opens this much before a punctual UE's peak.
+SAME_PATH = 1.5  # Peaks this close are one path...
+SKIRT = 3.5  # ...and so are peaks this close, if the later one is much weaker:
+SKIRT_RATIO = 0.03
+OUTLIER = 30.0  # A subcarrier this far above the geometric mean of all holds interference.
+TONES_PER_PASS = 4
+SIGMAS = 4.0  # How far from chance a measurement must be before the detector acts on it.
+DEGREE = 3  # Each path is removed with its first two delay derivatives.
+DEPENDENT = 1e-3  # A vector with less than this share outside the basis adds nothing to it.
+SATURATION = 1e-4  # The share of a row's energy that is always counted as noise.
+DEAD = 1e-9  # A row with less energy (a live port starts with about 1) is ignored.
+MIN_FREEDOM = 16  # Dimensions that must remain for an estimate of the noise.
+REFINE_POINTS = 16  # The fine delay grid...
+REFINE_SPAN = 0.65  # ...and how many transform bins it reaches to each side.
+
+# One occasion's result is a row of float32.
+DELAY, METRIC, POWER = 0, PREAMBLES, 2 * PREAMBLES
+FOUND = 3 * PREAMBLES  # Two words that hold a bit for each detected preamble.
+RSSI = FOUND + 2
+DONE = FOUND + 3  # Zero while the GPU needs further passes.
+RESULT_SIZE = FOUND + 4
+
+CELL = np.dtype(
+    [
+        ("root_count", np.int32),
+        ("window", np.float32),  # The longest delay searched.
+        ("floor", np.float32),  # The dynamic range, as a power ratio below 1.
+        ("sample_s", np.float32),
+        ("doppler_lag", np.int32, PREAMBLES),  # For each root: one subcarrier's offset, as a lag.
+        ("root", np.int32, PREAMBLES),  # For each preamble: its root's place; -1 if not searched.
+        ("shift", np.int32, PREAMBLES),
+        ("threshold", np.float32, MAX_ROWS),  # At [rows - 1].
+    ]
+)
+"""The same layout as ``Cell`` in state.cuh."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes, which cells with different roots can share."""
+
+    length: int
+    ports: int
+    """With a restricted set each symbol counts as a port: Doppler turns them against each other."""
+    symbols: int
+    reach: int
+    """Doppler images searched to each side, in subcarriers."""
+    transform_size: int
+
+    @property
+    def values(self) -> int:
+        """Complex values in an occasion."""
+        return self.ports * self.symbols * self.length
+
+    @property
+    def images(self) -> int:
+        return 2 * self.reach + 1
+
+    @property
+    def max_rows(self) -> int:
+        """Each port's mean over the symbols, and a second mean that follows a frequency offset."""
+        return self.ports * min(self.symbols, 2)
+
+    @property
+    def max_basis(self) -> int:
+        """How many dimensions may be projected out."""
+        return min(320, 7 * self.length // 10)
+
+    @property
+    def image_ratio(self) -> float:
+        """The power of the first Doppler image over the main peak's, at the largest offset.
+
+        That is half a subcarrier for the long formats, and a fifth of one for the short.
+        """
+        return 1.0 if self.length == LONG else 0.06
+
+    @property
+    def whole_offsets(self) -> int:
+        """An offset path is removed with its copies moved by up to this many subcarriers..."""
+        return 1 if self.length == LONG else 0
+
+    @property
+    def tails(self) -> int:
+        """...and with its leakage beyond those, as this many powers of 1 / distance."""
+        return 3 if self.length == LONG else 2
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One cell's tables."""
+
+    shape: Shape
+    cell: HostArray
+    """One record of ``CELL``."""
+    roots: HostArray
+    """complex128 ``[roots, length]`` of magnitude 1: the spectra of the roots that are searched."""
+
+
+@functools.lru_cache(maxsize=64)
+def plan_for(
+    config: Config,
+    ports: int,
+    false_alarm: float,
+    dynamic_range_db: float,
+    transform_size: int | None,
+) -> Plan:
+    length, step = config.length, config.shift_step
+    reach = {None: 0, "A": 1, "B": 2}[config.restricted_set]
+    size = transform_size or 1 << int(1.75 * length).bit_length()
+    apart = config.symbols if reach else 1
+    shape = Shape(length, ports * apart, config.symbols // apart, reach, size)
+
+    pairs = roots_and_shifts(config)
+    roots = list(dict.fromkeys(pairs[index][0] for index in config.preambles))
+    window = min((step or length) - EARLY, config.prefix_s / config.sample_s + EARLY)
+    cell = np.zeros(1, CELL)
+    cell["root_count"], cell["window"], cell["sample_s"] = len(roots), window, config.sample_s
+    cell["floor"] = 10 ** (-dynamic_range_db / 10)
+    cell["doppler_lag"][0, : len(roots)] = [pow(root, -1, length) for root in roots]
+    cell["shift"] = [shift for _, shift in pairs]
+    cell["root"] = -1
+    for index in config.preambles:
+        cell["root"][0, index] = roots.index(pairs[index][0])
+
+    # A peak belongs to the window that holds it, so adjoining windows are one stretch; and a set
+    # of images is reported if its strongest lies in any image of a window.
+    windows = len(config.preambles) * shape.images
+    extent = windows * (window + EARLY)
+    cell["threshold"][0, : shape.max_rows] = thresholds(
+        false_alarm, shape.max_rows, shape.images, len(roots), extent
+    )
+    spectra = np.array([root_spectrum(length, root) for root in roots]) / np.sqrt(length)
+    return Plan(shape, read_only(cell), read_only(spectra))

@@ -1,0 +1,307 @@
+"""The detector in plain NumPy and float64: the judge of the CPU and CUDA kernels.
+
+Each port's symbols are averaged into a row, and subcarriers that hold interference are dropped.
+Then, until no peak stands out: correlate the rows with every root at every lag, measure the highest
+peak, decide whose it is, and project its path out of the rows.
+
+The search covers lags outside the preambles' windows too. A peak there is removed like any other
+but not reported, so its side lobes make no phantom.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._engine import HostEngine
+from warpband.prach._detection._plan import Plan
+from warpband.prach._tables import PREAMBLES
+from warpband.prach._waveform import complex_from_pairs
+
+
+class ReferenceEngine(HostEngine):
+    def fill(self, plan: Plan, occasions: HostArray, table: HostArray) -> None:
+        values = occasions if occasions.dtype.kind == "c" else complex_from_pairs(occasions)
+        shape = (len(table), plan.shape.ports, plan.shape.symbols, plan.shape.length)
+        for occasion, result in zip(values.reshape(shape), table, strict=True):
+            _detect(plan, occasion, result)
+
+
+def _detect(plan: Plan, occasion: HostArray, result: HostArray) -> None:
+    """Fill one row of results from complex ``[ports, symbols, length]``."""
+    result[:] = 0
+    result[p.DELAY : p.METRIC], result[p.POWER : p.FOUND] = np.nan, -np.inf
+    if not np.isfinite(occasion).all():
+        result[p.RSSI] = np.nan
+    elif not occasion.any():
+        result[p.RSSI] = -np.inf
+    else:
+        occasion = occasion.astype(np.complex128)
+        result[p.RSSI] = 10 * np.log10(np.mean(np.abs(occasion) ** 2))
+        _Occasion(plan, occasion).report(result)
+
+
+@dataclass
+class _Peak:
+    lag: float
+    metric: float
+    power: float
+    snr: float
+    """The peak's energy over the noise in one dimension, summed over the rows."""
+
+
+@dataclass
+class _Path:
+    root: int
+    lag: float
+    power: float
+    preamble: int
+    """-1 outside every window."""
+    offset_removed: bool = False
+
+
+def _rows(occasion: HostArray) -> tuple[HostArray, HostArray, int]:
+    """Rows of about unit energy, the power that one unit stands for in each, and the live ports."""
+    ports = occasion[occasion.any(axis=(1, 2))]
+    live = ports.any(axis=2)
+    counts = live.sum(axis=1, keepdims=True)
+    scale = np.sum(np.abs(ports) ** 2, axis=(1, 2)) / counts[:, 0]
+    ports = ports / np.sqrt(scale)[:, None, None]
+    weights = [live / counts]
+
+    # A frequency offset turns each symbol against the last. Where that would cost the plain mean
+    # half its power, a second mean, orthogonal to the first, follows the turn.
+    turn = np.sum(ports[:, 1:] * ports[:, :-1].conj())
+    if abs(turn) ** 2 > p.SIGMAS**2 * np.sum(counts - 1) / ports.shape[2]:
+        follow = np.exp(-1j * np.angle(turn) * np.arange(ports.shape[1]))
+        if abs(follow.mean()) ** 2 < 0.5:
+            second = live * (follow - np.sum(weights[0] * follow, axis=1, keepdims=True))
+            norm = counts * np.sum(np.abs(second) ** 2, axis=1, keepdims=True)
+            weights.append(second / np.sqrt(np.maximum(norm, p.DEPENDENT)))
+    rows = np.concatenate([np.einsum("ps,psn->pn", w, ports) for w in weights])
+    return rows, np.tile(scale, len(weights)), len(ports)
+
+
+class _Occasion:
+    """The residual rows, and the orthonormal basis of what has been removed from them."""
+
+    def __init__(self, plan: Plan, occasion: HostArray) -> None:
+        self.plan, self.shape, self.cell = plan, plan.shape, plan.cell[0]
+        self.length = length = plan.shape.length
+        self.frequency = (np.arange(length) - (length - 1) / 2) / length
+        self.rows, self.scale, self.live_ports = _rows(occasion)
+        self.basis = np.zeros((0, length), complex)
+        self.paths: list[_Path] = []
+        self.delay: HostArray = np.full(PREAMBLES, np.nan)
+        self.metric, self.energy = np.zeros((2, PREAMBLES))
+        power = np.sum(np.abs(self.rows) ** 2, axis=0)
+        self.mask = power > 0
+        if self.mask.any():
+            self.mask &= power <= self._outlier_limit(power)
+        self.rows *= self.mask
+
+    def report(self, result: HostArray) -> None:
+        while self._has_room() and self._take(*self._search()):
+            self._remove_tones()
+        found = np.flatnonzero(self.metric)
+        power = self.energy[found] / (self.live_ports * self.mask.sum())
+        result[p.DELAY + found] = self.delay[found] * self.cell["sample_s"]
+        result[p.METRIC + found] = self.metric[found]
+        result[p.POWER + found] = 10 * np.log10(power)
+        result[p.FOUND : p.RSSI].view(np.uint64)[0] = sum(1 << int(index) for index in found)
+
+    @property
+    def freedom(self) -> int:
+        """The dimensions left in a row."""
+        return int(self.mask.sum()) - len(self.basis)
+
+    def _energies(self) -> HostArray:
+        return np.asarray(np.sum(np.abs(self.rows) ** 2, axis=1))
+
+    def _unit_rows(self) -> tuple[HostArray, HostArray]:
+        """The live rows at unit energy, so that no port's gain matters, and their true energies."""
+        energy = self._energies()
+        live = energy > p.DEAD
+        return self.rows[live] / np.sqrt(energy[live, None]), (energy * self.scale)[live]
+
+    def _floor(self) -> float:
+        return float(self.cell["floor"]) * max((path.power for path in self.paths), default=0)
+
+    def _has_room(self) -> bool:
+        return (
+            self.freedom >= p.MIN_FREEDOM
+            and len(self.basis) + p.DEGREE <= self.shape.max_basis
+            and len(self.paths) < p.MAX_PATHS
+            and self._unit_rows()[1].sum() > self._floor()
+        )
+
+    def _search(self) -> tuple[int, float]:
+        """The root and lag of the highest peak on the transform's grid."""
+        rows, size, reach = self._unit_rows()[0], self.shape.transform_size, self.shape.reach
+        profile = np.zeros((len(self.plan.roots), size))
+        for image in range(-reach, reach + 1):
+            roots = np.roll(self.plan.roots, image, axis=1).conj()
+            for row in rows:
+                profile += np.abs(np.fft.ifft(row * roots, size)) ** 2
+        root, point = divmod(int(profile.argmax()), size)
+        return root, point * self.length / size
+
+    def _template(self, root: int, lag: HostArray | float) -> HostArray:
+        ramp = np.exp(-2j * np.pi * np.multiply.outer(lag, self.frequency))
+        return np.asarray(self.plan.roots[root] * ramp)
+
+    def _measure(self, root: int, lag: float, reach: int) -> _Peak:
+        """Refine a peak, and weigh it against the noise."""
+        rows, energy = self._unit_rows()
+        lags = lag + self.cell["doppler_lag"][root] * np.arange(-reach, reach + 1)
+
+        span = p.REFINE_SPAN * self.length / self.shape.transform_size
+        grid = np.linspace(-span, span, p.REFINE_POINTS)
+        fine = np.abs(self._template(root, grid[:, None] + lags).conj() @ rows.T) ** 2
+        curve = fine.sum(axis=(1, 2))
+        top = int(np.clip(curve.argmax(), 1, len(grid) - 2))
+        left, middle, right = curve[top - 1 : top + 2]
+        vertex = (right - left) / max(2 * (2 * middle - left - right), 1e-30)
+        offset = grid[top] + np.clip(vertex, -1, 1) * (grid[1] - grid[0])
+
+        # The share of each row's energy that the template explains, where the template counts
+        # only as far as it lies outside the basis.
+        inside = np.sum(np.abs(self._template(root, lags) @ self.basis.conj().T) ** 2) / len(lags)
+        norm = max(self.mask.sum() - inside, 0.05 * self.mask.sum())
+        amplitude = self._template(root, lags + offset).conj() @ rows.T / np.sqrt(norm)
+        share = np.abs(amplitude) ** 2
+        # On noise each row's share is Beta distributed, which makes this sum Gamma distributed.
+        unexplained = np.maximum(1 - share.sum(axis=0), p.SATURATION)
+        statistic = -(self.freedom - reach - 1) * np.log(unexplained).sum()
+
+        best = int(share.sum(axis=1).argmax())
+        crowding = self._crowding(rows, amplitude[best])
+        threshold = self.cell["threshold"][int(np.ceil(len(rows) / crowding - 0.25)) - 1]
+        return _Peak(
+            lag=(lags[best] + offset) % self.length,
+            metric=statistic / crowding / threshold,
+            power=share[best] @ energy,
+            snr=self.freedom * np.sum(share[best] / unexplained),
+        )
+
+    def _crowding(self, rows: HostArray, amplitude: HostArray) -> float:
+        """How much more noise there is in the peak's own direction than independent rows give.
+
+        Interference from one direction is the same on every port, so the ports count for fewer.
+        """
+        share = np.abs(amplitude) ** 2
+        beam = np.sum(np.abs(amplitude.conj() @ rows) ** 2) - share.sum() ** 2
+        slack = p.DEPENDENT * share.sum() + 1e-30
+        ratio = (beam + slack) / (np.sum(share * np.maximum(1 - share, 0)) + slack)
+        return min(ratio, len(rows)) if ratio > 1 + p.SIGMAS / np.sqrt(self.freedom) else 1.0
+
+    def _take(self, root: int, lag: float) -> bool:
+        """Account for a peak and remove it. False if it is only noise."""
+        peak = self._measure(root, lag, self.shape.reach)
+        if peak.metric < 1 or peak.power < self._floor():
+            return False
+        dimensions = len(self.basis)
+        kin = [path for path in self.paths if path.root == root]
+        source = next((path for path in kin if self._is_image(peak, path)), None)
+        if source and not source.offset_removed:
+            self._remove_offset(source)
+            return True
+        owner = source or next((path for path in kin if self._is_skirt(peak, path)), None)
+        preamble = owner.preamble if owner else self._claim(root, peak)
+        self.paths.append(path := _Path(root, peak.lag, peak.power, preamble))
+        self._remove(self._template(root, peak.lag), p.DEGREE, preamble)
+        if source:
+            self._remove_offset(path)
+        return len(self.basis) > dimensions
+
+    def _distance(self, lag: float) -> float:
+        return abs((lag + self.length / 2) % self.length - self.length / 2)
+
+    def _is_skirt(self, peak: _Peak, path: _Path) -> bool:
+        weak = peak.power < p.SKIRT_RATIO * path.power
+        return self._distance(peak.lag - path.lag) < (p.SKIRT if weak else p.SAME_PATH)
+
+    def _is_image(self, peak: _Peak, path: _Path) -> bool:
+        """Whether the peak is a path's copy under a frequency offset, and not another UE."""
+        step, ratio = int(self.cell["doppler_lag"][path.root]), peak.power / path.power
+        if ratio > self.shape.image_ratio:
+            return False
+        offsets = {k: self._distance(peak.lag - path.lag - k * step) for k in (1, -1, 2, -2)}
+        ue = (path.root, path.preamble)
+        has_offset = any(q.offset_removed and (q.root, q.preamble) == ue for q in self.paths)
+        if has_offset or self._distance(step) < p.SKIRT:
+            return min(offsets.values()) < p.SKIRT
+        side = 1 if offsets[1] <= offsets[-1] else -1
+        if offsets[side] >= p.SAME_PATH:
+            return False
+        # An offset e leaves amplitudes 1 / (1 - e) and 1 / (1 + e) on the two sides; a UE that
+        # happens to lie there leaves nothing opposite. Where noise or the other side would hide
+        # that, a peak that is clearly the weaker is taken for an image.
+        expected = 1 / (1 + 2 * np.sqrt(ratio)) ** 2
+        rows = len(self._unit_rows()[0])
+        noisy = expected * peak.snr < p.SIGMAS**2 * np.sqrt(rows)
+        if ratio < 0.8 and (noisy or self._distance(2 * step) < p.SKIRT):
+            return True
+        opposite = self._measure(path.root, path.lag - side * step, 0)
+        return bool(opposite.power > (expected / 4 + rows / peak.snr) * peak.power)
+
+    def _claim(self, root: int, peak: _Peak) -> int:
+        """The preamble whose window holds the peak, which is recorded if it is its first; or -1."""
+        step, reach = self.cell["doppler_lag"][root], self.shape.reach
+        for preamble in np.flatnonzero(self.cell["root"] == root):
+            for image in range(-reach, reach + 1):
+                late = peak.lag + self.cell["shift"][preamble] - image * step
+                delay = (late + p.EARLY) % self.length - p.EARLY
+                if delay < self.cell["window"]:
+                    if not self.metric[preamble]:
+                        self.delay[preamble], self.metric[preamble] = delay, peak.metric
+                    return int(preamble)
+        return -1
+
+    def _remove_offset(self, path: _Path) -> None:
+        """Remove all that a frequency offset of any size up to half a subcarrier makes of a path.
+
+        An offset e spreads a subcarrier over its neighbours as 1 / (k - e), which for the far
+        ones is a series in 1 / k.
+        """
+        path.offset_removed = True
+        whole, step = self.shape.whole_offsets, self.cell["doppler_lag"][path.root]
+        for k in range(1, whole + 1):
+            for lag in (path.lag + k * step, path.lag - k * step):
+                self._remove(self._template(path.root, lag), p.DEGREE, path.preamble)
+        distance = np.arange(1 - self.length, self.length)
+        inverse = np.divide(1, distance, where=abs(distance) > whole, out=np.zeros(len(distance)))
+        template = self._template(path.root, path.lag)
+        for power in range(1, self.shape.tails + 1):
+            tail = np.convolve(template, inverse**power, "valid")
+            self._remove(tail, p.DEGREE, path.preamble)
+
+    def _outlier_limit(self, power: HostArray) -> float:
+        return float(p.OUTLIER * np.exp(np.mean(np.log(power[self.mask] + 1e-30))))
+
+    def _remove_tones(self) -> None:
+        """Drop subcarriers that stand out only now that a strong path is gone."""
+        for _ in range(p.TONES_PER_PASS):
+            power = np.sum(np.abs(self.rows) ** 2, axis=0)
+            if power.max() <= max(self._outlier_limit(power), p.SATURATION / self.length):
+                return
+            self._remove(1.0 * (np.arange(self.length) == power.argmax()), 1, -1)
+
+    def _remove(self, shape: HostArray, degree: int, preamble: int) -> None:
+        """Project ``shape`` times polynomials in frequency out of the rows, if there is room."""
+        if len(self.basis) + p.DEGREE > self.shape.max_basis:
+            return
+        dimensions, before = len(self.basis), self._energies() @ self.scale
+        for polynomial in (1, self.frequency, self.frequency**2 - 1 / 12)[:degree]:
+            vector = shape * polynomial * self.mask
+            whole = np.sum(np.abs(vector) ** 2)
+            vector = vector - (self.basis.conj() @ vector) @ self.basis
+            if (left := np.sum(np.abs(vector) ** 2)) > p.DEPENDENT * whole:
+                unit = vector / np.sqrt(left)
+                self.basis = np.vstack([self.basis, unit])
+                self.rows -= np.outer(self.rows @ unit.conj(), unit)
+        if preamble >= 0:
+            after = self._energies() @ self.scale
+            noise = after * (len(self.basis) - dimensions) / max(self.freedom, 1)
+            self.energy[preamble] += max(before - after - noise, 0.1 * (before - after))

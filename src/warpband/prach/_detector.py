@@ -1,0 +1,227 @@
+"""The public detector: checks its input, picks the back end, and keeps statistics."""
+
+import collections
+import contextlib
+import functools
+import logging
+import math
+import threading
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.backend import Backend, Placement, place
+from warpband._runtime.errors import InputError
+from warpband.prach._config import Config
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._engine import Engine
+from warpband.prach._intake import occasions_of
+from warpband.prach._results import BatchResult, Detection, Result
+from warpband.prach._stats import WINDOW, Stats, latency_figures
+
+_log = logging.getLogger("warpband.prach")
+
+
+class Detector:
+    """Finds every UE's preamble in a PRACH occasion, with its delay and power.
+
+    Args:
+        config: The cell.
+        ports: Receive antennas, 1 to 64.
+        false_alarm: The largest share of noise-only occasions that may give any detection.
+        dynamic_range_db: Peaks further than this below the strongest are taken for its spurs.
+        transform_size: Points of the delay search, from the sequence length to 16384. The default
+            is the power of two that oversamples at least 1.75 times.
+
+    Calls on one detector from several threads take turns.
+
+    >>> from warpband import prach
+    >>> config = prach.Config(format="0", root_index=22, zero_correlation_zone=1)
+    >>> detector = prach.Detector(config, ports=1, backend="reference")
+    >>> [d.preamble for d in detector.detect([[prach.preamble(config, 32)]]).detections]
+    [32]
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        ports: int,
+        false_alarm: float = 1e-3,
+        dynamic_range_db: float = 38.0,
+        transform_size: int | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+        device: int | None = None,
+        stream: object = None,
+    ) -> None:
+        self._ports = checks.integer("ports", ports, 1, p.MAX_PORTS)
+        self._false_alarm = checks.number("false_alarm", false_alarm, 1e-15, 0.5)
+        self._dynamic_range_db = checks.number("dynamic_range_db", dynamic_range_db, 0, 60)
+        self._transform_size = transform_size
+        self._placement = place(backend, threads, device, stream)
+        self._engine = _engine(self._placement)
+        self._lock = threading.Lock()
+        self._detects = 0
+        self._latencies: collections.deque[float] = collections.deque(maxlen=WINDOW)
+        self.reconfigure(config)
+
+    @property
+    def backend(self) -> Backend:
+        return self._placement.backend
+
+    @property
+    def device(self) -> int | None:
+        """The GPU's number; None on the other back ends."""
+        return self._engine.device
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def ports(self) -> int:
+        return self._ports
+
+    @property
+    def max_delay_s(self) -> float:
+        """The longest delay that is searched: the cyclic shift or the prefix, if that is less."""
+        return float(self._plan.cell["window"][0]) * self._config.sample_s
+
+    @property
+    def stats(self) -> Stats:
+        figures = latency_figures(self._latencies.copy())
+        graphs = self._engine.graph_builds, self._engine.cached_graphs
+        return Stats(self.backend, self._detects, *graphs, *figures)
+
+    def reconfigure(self, config: Config) -> None:
+        """Search for another cell's preambles. A shape that was used before builds nothing."""
+        plan = self._plan_for(config)
+        whole = (self._ports, config.symbols, config.length)
+        with self._lock:
+            self._engine.select(plan)
+            self._config, self._plan = config, plan
+            self._shapes = {t: whole if t.kind == "c" else (*whole, 2) for t in p.SAMPLE_TYPES}
+
+    def warmup(self) -> None:
+        """Compile, allocate and build now what ``detect`` would on its first call."""
+        with self._lock:
+            self._engine.detect(np.zeros(self._shapes[p.SAMPLE_TYPES[0]], p.SAMPLE_TYPES[0]))
+
+    def input_buffer(self, dtype: DTypeLike = np.complex64) -> HostArray:
+        """An occasion to fill in place and pass to ``detect``, which then copies nothing.
+
+        It is complex64, or I/Q pairs of bfloat16, float16 or int16. On CUDA it is pinned, and it
+        is the memory through which every other host occasion of this shape passes: detecting one
+        of those overwrites it.
+        """
+        with contextlib.suppress(TypeError, KeyError), self._lock:
+            shape = self._shapes[np.dtype(dtype)]
+            return self._engine.input_buffer(np.dtype(dtype)).reshape(shape)
+        raise checks.refusal("dtype", dtype, "complex64, bfloat16, float16 or int16")
+
+    def detect(self, occasion: Any) -> Result:
+        """Search one occasion: complex ``[ports, symbols, length]``, or I/Q pairs ``[..., 2]``."""
+        start = perf_counter()
+        with self._lock:
+            ready = type(occasion) is np.ndarray
+            if ready and self._shapes.get(occasion.dtype) == occasion.shape:
+                values, found = self._engine.detect(occasion)
+            else:
+                with self._engine.active():
+                    array = occasions_of("occasion", occasion, self._config, self._ports, False)
+                    values, found = self._engine.detect(array)
+            detections = []
+            while found:
+                i = (found & -found).bit_length() - 1
+                found &= found - 1
+                detections.append(
+                    Detection(i, values[p.DELAY + i], values[p.METRIC + i], values[p.POWER + i])
+                )
+            result = Result(detections, values[p.RSSI])
+            self._latencies.append(perf_counter() - start)
+            self._count(1)
+        if _log.isEnabledFor(logging.DEBUG):
+            _log.debug("occasion: rssi=%.1fdB %s", result.rssi_db, detections)
+        return result
+
+    def detect_batch(
+        self, occasions: Any, *, configs: Sequence[Config] | None = None
+    ) -> BatchResult:
+        """Search ``[..., ports, symbols, length]``, or pairs, in one launch.
+
+        ``configs`` gives each occasion's cell, in C order. They may differ from this detector's in
+        anything but the number of symbols, the length and the restricted set.
+        """
+        with self._lock, self._engine.active():
+            array = occasions_of("occasions", occasions, self._config, self._ports, True)
+            one = self._shapes[array.dtype]
+            batch = array.shape[: -len(one)]
+            count = math.prod(batch)
+            plans, cells = self._cells(configs, count)
+            table = self._engine.detect_batch(array.reshape(count, *one), plans, cells)
+            table = table.reshape(*batch, p.RESULT_SIZE)
+            self._count(count)
+            metric = table[..., p.METRIC : p.POWER]
+            result = BatchResult(
+                detected=metric > 0,
+                delay_s=table[..., p.DELAY : p.METRIC],
+                metric=metric,
+                power_db=table[..., p.POWER : p.FOUND],
+                rssi_db=table[..., p.RSSI],
+            )
+            if _log.isEnabledFor(logging.DEBUG):
+                for row in arrays.to_host(table).reshape(count, p.RESULT_SIZE):
+                    found = np.flatnonzero(row[p.METRIC : p.POWER]).tolist()
+                    _log.debug("occasion: rssi=%.1fdB preambles=%s", row[p.RSSI], found)
+        return result
+
+    def _plan_for(self, config: Config) -> p.Plan:
+        length, size = checks.instance("config", config, Config).length, self._transform_size
+        if size is not None:
+            size = checks.integer("transform_size", size, length, p.MAX_TRANSFORM)
+        return p.plan_for(config, self._ports, self._false_alarm, self._dynamic_range_db, size)
+
+    def _cells(self, configs: Sequence[Config] | None, count: int) -> tuple[list[p.Plan], Array]:
+        """The distinct plans, and each occasion's place among them (None if there is one)."""
+        if configs is None:
+            return [self._plan], None
+        if not isinstance(configs, Sequence) or len(configs) != count:
+            raise checks.refusal("configs", configs, f"a list of {count}, one for each occasion")
+        places: dict[p.Plan, int] = {self._plan: 0}
+        known: dict[int, int] = {}  # By identity: hashing a config for each occasion is slow.
+        plan_for = functools.cache(self._plan_for)
+        for config in configs:
+            if id(config) not in known:
+                plan = plan_for(checks.instance("each of configs", config, Config))
+                if plan.shape != self._plan.shape or config.symbols != self._config.symbols:
+                    raise InputError(
+                        "configs must have the detector's number of symbols, length and "
+                        f"restricted set, got {config}"
+                    )
+                known[id(config)] = places.setdefault(plan, len(places))
+        return list(places), np.array([known[id(config)] for config in configs], np.int32)
+
+    def _count(self, occasions: int) -> None:
+        self._detects += occasions
+        if self._detects % WINDOW < occasions and _log.isEnabledFor(logging.INFO):
+            _log.info("stats: %s", self.stats)
+
+
+def _engine(placement: Placement) -> Engine:
+    if placement.backend == "cuda":
+        from warpband.prach._detection._cuda import CudaEngine
+
+        return CudaEngine(placement.gpu())
+    if placement.backend == "cpu":
+        from warpband.prach._detection._cpu import CpuEngine
+
+        return CpuEngine(placement.threads)
+    from warpband.prach._detection._reference import ReferenceEngine
+
+    return ReferenceEngine()

@@ -1,0 +1,78 @@
+"""What the detector returns."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array
+from warpband.prach._tables import BASE_RATE_HZ
+
+MAX_TIMING_ADVANCE = 3846  # TS 38.213 4.2
+
+
+def _timing_advance(delay_s: Array, numerology: int) -> Array:
+    steps_per_s = BASE_RATE_HZ / 16 * 2 ** checks.integer("numerology", numerology, 0, 6)
+    xp = arrays.namespace(delay_s)
+    steps = xp.clip(xp.rint(delay_s * steps_per_s), 0, MAX_TIMING_ADVANCE)
+    return xp.where(xp.isnan(delay_s), -1, steps).astype(np.int32)
+
+
+class Detection(NamedTuple):
+    """One UE's preamble."""
+
+    preamble: int
+    delay_s: float
+    """Of the strongest path. It is slightly negative for a UE that came early."""
+    metric: float
+    """The test statistic over its threshold: at least 1."""
+    power_db: float
+    """Of all its paths, for each port, symbol and subcarrier, over 1."""
+
+    def timing_advance(self, numerology: int) -> int:
+        """The nearest timing-advance command, for uplink data at 15 kHz x 2^``numerology``.
+
+        One step is 16 / (30.72 MHz x 2^numerology): 0.52 us at 15 kHz.
+
+        >>> Detection(preamble=3, delay_s=5.2e-6, metric=2.0, power_db=0.0).timing_advance(1)
+        20
+        """
+        return int(_timing_advance(np.float64(self.delay_s), numerology))
+
+
+class Result(NamedTuple):
+    """One occasion's detections, in the order of their preambles."""
+
+    detections: list[Detection]
+    rssi_db: float
+    """The mean power of all the occasion's values, over 1."""
+
+    @property
+    def valid(self) -> bool:
+        """False if the occasion held NaN or infinity, in which case nothing is detected."""
+        return self.rssi_db == self.rssi_db
+
+
+@dataclass(frozen=True, eq=False)
+class BatchResult:
+    """Arrays ``[..., 64]`` by preamble index, on the host or the GPU as the occasions were.
+
+    Where nothing is detected the delay is NaN, the metric 0 and the power minus infinity.
+    """
+
+    detected: Any
+    delay_s: Any
+    metric: Any
+    power_db: Any
+    rssi_db: Any
+    """``[...]``."""
+
+    @property
+    def valid(self) -> Any:
+        """``[...]``: false where the occasion held NaN or infinity."""
+        return self.rssi_db == self.rssi_db
+
+    def timing_advance(self, numerology: int) -> Any:
+        """As ``Detection.timing_advance``, with -1 where nothing is detected."""
+        return _timing_advance(self.delay_s, numerology)

@@ -1,0 +1,138 @@
+"""Between occasions and time-domain samples (TS 38.211 5.3.2)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.prach import _tables
+from warpband.prach._config import Config
+from warpband.prach._sequences import preamble
+
+MAX_SYMBOL_SAMPLES = 1 << 22
+
+
+def first_bin(
+    config: Config,
+    *,
+    uplink_spacing_hz: float,
+    carrier_rbs: int,
+    frequency_start: int = 0,
+    fdm_index: int = 0,
+) -> int:
+    """Where subcarrier 0 of an occasion lies, in PRACH subcarriers from the carrier's centre.
+
+    ``frequency_start`` is ``msg1-FrequencyStart`` in resource blocks from the carrier's lower edge,
+    and ``fdm_index`` counts the occasions side by side.
+    """
+    config = checks.instance("config", config, Config)
+    kind = (config.length, config.spacing_hz)
+    places = {key[2]: place for key, place in _tables.PLACEMENTS.items() if key[:2] == kind}
+    if not places:
+        raise InputError(
+            f"the placement of length {config.length} at spacing_hz {config.spacing_hz} is not "
+            "tabulated here; pass first_bin yourself"
+        )
+    uplink = checks.choice("uplink_spacing_hz", uplink_spacing_hz, places)
+    width, k_bar = places[uplink]
+    carrier = checks.integer("carrier_rbs", carrier_rbs, width, 275)
+    side_by_side = checks.integer("fdm_index", fdm_index, 0, min(carrier // width - 1, 7))
+    last = carrier - (side_by_side + 1) * width
+    block = checks.integer("frequency_start", frequency_start, 0, last) + side_by_side * width
+    return (12 * block - 6 * carrier) * uplink // config.spacing_hz + k_bar
+
+
+def modulate(
+    config: Config,
+    index: int,
+    *,
+    sample_rate_hz: float,
+    first_bin: int | None = None,
+    prefix_samples: int | None = None,
+) -> HostArray:
+    """Preamble ``index`` with its prefix and repetitions: complex64 of power 1.
+
+    ``first_bin`` defaults to the middle of the band. ``prefix_samples`` defaults to the format's;
+    a short format's is longer by 16 samples at 30.72 MHz for each half-millisecond boundary in it.
+    """
+    size, bins, prefix = _layout(config, sample_rate_hz, first_bin)
+    if prefix_samples is not None:
+        prefix = checks.integer("prefix_samples", prefix_samples, 0, 2 * size)
+    spectrum = np.zeros(size, complex)
+    spectrum[bins] = preamble(config, index)
+    symbol = np.fft.ifft(spectrum) * (size / config.length)
+    return symbol[np.arange(-prefix, config.symbols * size) % size].astype(np.complex64)
+
+
+def demodulate(
+    samples: Any,
+    config: Config,
+    *,
+    sample_rate_hz: float,
+    first_bin: int | None = None,
+    start: int | None = None,
+    frequency_offset_hz: float = 0.0,
+) -> Array:
+    """The occasion ``[..., ports, symbols, length]`` in ``samples [..., ports, time]``.
+
+    Args:
+        samples: Complex samples, or I/Q pairs ``[..., ports, time, 2]``. ``[time]`` is one port.
+        first_bin: Where subcarrier 0 lies, in PRACH subcarriers from the centre. By default the
+            occasion is in the middle of the band.
+        start: The first sample of the first transform. By default, the one after the prefix.
+        frequency_offset_hz: A known offset of the signal (positive: too high), to be removed.
+
+    The transform is unitary: white noise has the same power in a sample and in a subcarrier.
+    """
+    size, bins, prefix = _layout(config, sample_rate_hz, first_bin)
+    first = prefix if start is None else checks.integer("start", start, 0, 2**62)
+    offset = checks.number("frequency_offset_hz", frequency_offset_hz)
+    signal = arrays.intake("samples", samples)
+    xp, pairs = arrays.namespace(signal), signal.dtype.kind != "c"
+    if signal.ndim < 1 + pairs or (pairs and signal.shape[-1] != 2):
+        raise InputError(
+            "samples must be complex [ports, time] or I/Q pairs [ports, time, 2], "
+            f"got {signal.dtype} {list(signal.shape)}"
+        )
+    end = first + config.symbols * size
+    if (given := signal.shape[-1 - pairs]) < end:
+        raise InputError(
+            f"samples holds {given} samples for each port, but format {config.format} at "
+            f"{sample_rate_hz / 1e6:g} MHz needs {end}: {end - first} from sample {first} on"
+        )
+    signal = complex_from_pairs(signal[..., first:end, :]) if pairs else signal[..., first:end]
+    if offset:
+        signal = signal * xp.exp(-2j * np.pi * offset / sample_rate_hz * xp.arange(end - first))
+    symbols = signal.reshape(*(signal.shape[:-1] or (1,)), config.symbols, size)
+    spectra = xp.fft.fft(symbols, norm="ortho") if symbols.size else symbols
+    return xp.ascontiguousarray(spectra[..., xp.asarray(bins)], np.complex64)
+
+
+def complex_from_pairs(pairs: Array) -> Array:
+    """complex64 from ``[..., 2]``. Integers have a full scale of 1: 128 in a byte, else 32768."""
+    values = pairs.astype(np.float32, order="C")
+    if pairs.dtype.kind in "iu":
+        full_scale = 128 if pairs.dtype.itemsize == 1 else arrays.INT16_FULL_SCALE
+        values /= full_scale
+        values -= pairs.dtype.kind == "u"
+    return values.view(np.complex64)[..., 0]
+
+
+def _layout(config: Config, rate_hz: float, first_bin: int | None) -> tuple[int, HostArray, int]:
+    """The transform's size, the occasion's bins in it, and the prefix in samples."""
+    config = checks.instance("config", config, Config)
+    exact = checks.positive("sample_rate_hz", rate_hz) / config.spacing_hz
+    size, length = round(exact), config.length
+    if not (math.isclose(exact, size, rel_tol=1e-9) and length <= size <= MAX_SYMBOL_SAMPLES):
+        raise checks.refusal(
+            "sample_rate_hz",
+            rate_hz,
+            f"the PRACH spacing of {config.spacing_hz} Hz times a whole number from {length} to "
+            f"{MAX_SYMBOL_SAMPLES}",
+        )
+    lowest = -(length // 2) if first_bin is None else first_bin
+    lowest = checks.integer("first_bin", lowest, -(size // 2), (size + 1) // 2 - length)
+    return size, (lowest + np.arange(length)) % size, round(config.prefix_s * rate_hz)

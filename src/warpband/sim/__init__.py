@@ -1,0 +1,23 @@
+"""Monte Carlo simulation over the blocks."""
+
+from warpband.sim._conformance import (
+    Conformance,
+    prach_conformance,
+    prach_false_alarms,
+    prach_misses,
+)
+from warpband.sim._counts import Count
+from warpband.sim._occasions import Ue, prach_occasions
+from warpband.sim._requirements import Requirement, prach_requirements
+
+__all__ = [
+    "Conformance",
+    "Count",
+    "Requirement",
+    "Ue",
+    "prach_conformance",
+    "prach_false_alarms",
+    "prach_misses",
+    "prach_occasions",
+    "prach_requirements",
+]

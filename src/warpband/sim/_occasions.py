@@ -1,0 +1,84 @@
+"""Simulated PRACH occasions, made directly in the frequency domain."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpband import channel, prach
+from warpband._runtime import checks
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.cuda import cp
+from warpband.channel._impairments import Seed, generator
+
+MAX_VALUES = 1 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ue:
+    """A UE's preamble as it arrives. Without ``fading``, each port gets a random phase."""
+
+    preamble: int
+    snr_db: float
+    """For each port, symbol and subcarrier."""
+    delay_s: float = 0.0
+    """Of the first path."""
+    offset_hz: float = 0.0
+    fading: channel.TappedDelayLine | None = None
+
+
+def prach_occasions(
+    config: prach.Config,
+    ues: list[Ue],
+    *,
+    ports: int,
+    count: int = 1,
+    seed: Seed = None,
+    device: int | None = None,
+) -> Array:
+    """``count`` independent draws ``[count, ports, symbols, length]`` of UEs in noise of power 1.
+
+    Fading is held constant within a symbol. An offset leaks between subcarriers and turns each
+    symbol against the last. With a ``device``, they are made on that GPU.
+    """
+    config = checks.instance("config", config, prach.Config)
+    ports = checks.integer("ports", ports, 1, 64)
+    values = ports * config.symbols * config.length
+    draws = (checks.integer("count", count, 0, MAX_VALUES // values), ports)
+    rng = generator(seed)
+    with contextlib.nullcontext() if device is None else cp.cuda.Device(device):
+        return _draw(config, ues, draws, rng, np if device is None else cp)
+
+
+def _draw(
+    config: prach.Config, ues: list[Ue], draws: tuple[int, int], rng: np.random.Generator, xp: Any
+) -> Array:
+    times_s = np.arange(config.symbols) / config.spacing_hz
+    signal = xp.zeros((*draws, config.symbols, config.length), np.complex64)
+    for ue in ues:
+        if checks.instance("each of ues", ue, Ue).fading is None:
+            gains = np.exp(2j * np.pi * rng.random((*draws, 1, 1)))
+        else:
+            fading = checks.instance("fading", ue.fading, channel.TappedDelayLine)
+            gains = fading.gains(times_s, shape=draws, seed=rng)
+        paths = _paths(config, ue)
+        turned = gains * np.exp(2j * np.pi * ue.offset_hz * times_s)[:, None]
+        flat = xp.asarray(turned.reshape(-1, len(paths)).astype(np.complex64))
+        signal += (flat @ xp.asarray(paths)).reshape(signal.shape)
+    return channel.awgn(signal, snr_db=0, signal_power=1, seed=rng)
+
+
+def _paths(config: prach.Config, ue: Ue) -> HostArray:
+    """``[taps, length]``: the preamble after each tap's delay, and the offset."""
+    length = config.length
+    amplitude = 10 ** (checks.number("snr_db", ue.snr_db, -300, 300) / 20) / np.sqrt(length)
+    late_s = np.add(checks.number("delay_s", ue.delay_s), ue.fading.delays_s if ue.fading else [0])
+    frequencies_hz = (np.arange(length) - (length - 1) / 2) * config.spacing_hz
+    ramps = np.exp(-2j * np.pi * np.outer(late_s, frequencies_hz))
+    paths = amplitude * prach.preamble(config, ue.preamble) * ramps
+    if checks.number("offset_hz", ue.offset_hz):
+        distance = ue.offset_hz / config.spacing_hz - np.arange(1 - length, length)
+        leakage = np.exp(1j * np.pi * distance) * np.sinc(distance)
+        paths = [np.convolve(path, leakage, "valid") for path in paths]
+    return np.asarray(paths, np.complex64)

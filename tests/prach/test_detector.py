@@ -1,0 +1,185 @@
+"""The detector's interface, on every back end."""
+
+import dataclasses
+import logging
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from prach_support import LONG, SHORT, occasion, preambles, ue
+from warpband import InputError, prach
+
+replace = dataclasses.replace
+
+
+def _same(result, expected):
+    assert preambles(result) == preambles(expected)
+    assert result.rssi_db == pytest.approx(expected.rssi_db, abs=1e-3)
+    for found, wanted in zip(result.detections, expected.detections, strict=True):
+        assert found.delay_s == pytest.approx(wanted.delay_s, abs=2e-9)
+        assert found.metric == pytest.approx(wanted.metric, rel=0.01)
+        assert found.power_db == pytest.approx(wanted.power_db, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("config", "ports", "size"),
+    [
+        pytest.param(replace(SHORT, zero_correlation_zone=0), 1, None, marks=pytest.mark.kernels),
+        pytest.param(replace(LONG, restricted_set="A"), 2, None, marks=pytest.mark.kernels),
+        pytest.param(SHORT, 3, 384, marks=pytest.mark.kernels),
+        (SHORT, 64, None),
+        (SHORT, 2, 139),
+        (replace(SHORT, format="A1"), 2, 512),
+        (replace(SHORT, format="C2", length=571), 2, None),
+        (replace(SHORT, format="A3", length=1151, spacing_hz=15_000), 5, 4096),
+        (
+            replace(LONG, format="3", spacing_hz=None, restricted_set="B", preambles=[5, 63]),
+            64,
+            None,
+        ),
+        (replace(LONG, zero_correlation_zone=0), 4, 1024),
+    ],
+)
+def test_kernels_agree_with_the_reference(fast_backend, config, ports, size):
+    offset_hz = config.spacing_hz * (0.3 if config.length == 839 else 0.07)
+    ues = ue(config, 5, 15, 3.4, offset_hz=offset_hz), ue(config, 63, -3, 8.1)
+    sent = occasion(config, *ues, ports=ports)
+    settings = {"ports": ports, "transform_size": size}
+    expected = prach.Detector(config, backend="reference", **settings).detect(sent)
+    assert preambles(expected) == [5, 63]
+    detector = prach.Detector(config, backend=fast_backend, **settings)
+    _same(detector.detect(sent), expected)
+    batch = detector.detect_batch([sent, 0 * sent, sent])
+    np.testing.assert_array_equal(batch.detected.sum(axis=1), [2, 0, 2])
+    np.testing.assert_allclose(batch.metric[2, 63], expected.detections[1].metric, rtol=0.01)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.int16, np.float64, np.int64])
+def test_pairs_read_as_their_values(backend, dtype):
+    sent = occasion(SHORT, ue(SHORT, 8, 0, 3), ports=1) / 8
+    full_scale = 32768 if np.issubdtype(dtype, np.integer) else 1
+    pairs = (full_scale * np.stack([sent.real, sent.imag], axis=-1)).astype(dtype)
+    values = pairs.astype(float).view(complex)[..., 0] / full_scale
+    expected = prach.Detector(SHORT, ports=1, backend="reference").detect(values)
+    _same(prach.Detector(SHORT, ports=1, backend=backend).detect(pairs), expected)
+
+
+def test_lists_views_and_read_only_arrays(backend):
+    detector = prach.Detector(SHORT, ports=2, backend=backend)
+    sent = occasion(SHORT, ue(SHORT, 8, 0, 3))
+    sent.flags.writeable = False
+    expected = detector.detect(sent)
+    for form in (sent.tolist(), np.asfortranarray(sent), sent.astype(">c16")):
+        assert detector.detect(form) == expected
+    detector.detect(occasion(SHORT, seed=1))
+    assert preambles(expected) == [8]
+
+
+def test_the_input_buffer_is_filled_in_place(backend):
+    detector = prach.Detector(SHORT, ports=2, backend=backend)
+    buffer = detector.input_buffer()
+    for index in (8, 9):
+        buffer[...] = occasion(SHORT, ue(SHORT, index, 0))
+        assert preambles(detector.detect(buffer)) == [index]
+    assert detector.input_buffer(np.int16).shape == (2, 12, 139, 2)
+    with pytest.raises(InputError, match="dtype must be"):
+        detector.input_buffer(float)
+
+
+@pytest.mark.parametrize("batch", [(), (0,), (2, 0), (2, 3)])
+def test_leading_axes_are_a_batch(backend, batch):
+    sent = np.broadcast_to(occasion(SHORT, ue(SHORT, 8, 0, 3)), (*batch, 2, 12, 139))
+    result = prach.Detector(SHORT, ports=2, backend=backend).detect_batch(sent)
+    assert (result.detected.shape, result.rssi_db.shape) == ((*batch, 64), batch)
+    assert (result.detected == (np.arange(64) == 8)).all()
+    assert (np.isnan(result.delay_s) != result.detected).all()
+
+
+def test_threads_change_nothing():
+    sent = [occasion(SHORT, ue(SHORT, i, 0, 3), seed=i) for i in range(64)]
+    one, three = (prach.Detector(SHORT, ports=2, backend="cpu", threads=n) for n in (1, 3))
+    np.testing.assert_array_equal(one.detect_batch(sent).metric, three.detect_batch(sent).metric)
+
+
+@pytest.mark.kernels
+def test_a_batch_from_several_cells(backend):
+    cells = [SHORT, replace(SHORT, root_index=90, zero_correlation_zone=3), SHORT]
+    sent = [occasion(cell, ue(cell, 20 + i, 0, 1), ports=1) for i, cell in enumerate(cells)]
+    detector = prach.Detector(SHORT, ports=1, backend=backend)
+    detected = detector.detect_batch(sent, configs=cells).detected
+    np.testing.assert_array_equal(np.nonzero(detected), [[0, 1, 2], [20, 21, 22]])
+    with pytest.raises(InputError, match="configs must have"):
+        detector.detect_batch(sent, configs=[LONG] * 3)
+
+
+def test_reconfiguring_to_a_known_shape_builds_nothing(backend):
+    detector = prach.Detector(SHORT, ports=2, backend=backend)
+    for config in (SHORT, LONG, replace(SHORT, root_index=7), LONG, SHORT):
+        detector.reconfigure(config)
+        assert preambles(detector.detect(occasion(config, ue(config, 8, 0)))) == [8]
+    graphs = 2 if backend == "cuda" else 0
+    stats = detector.stats
+    assert (stats.detects, stats.graph_builds, stats.cached_graphs) == (5, graphs, graphs)
+    assert 0 < stats.min_s <= stats.mean_s <= stats.p99_s <= stats.max_s
+
+
+def test_the_log(fast_backend, caplog):
+    detector = prach.Detector(SHORT, ports=2, backend=fast_backend)
+    with caplog.at_level(logging.DEBUG, "warpband.prach"):
+        detector.detect_batch(np.zeros((999, 2, 12, 139), np.complex64))
+        detector.detect(occasion(SHORT, ue(SHORT, 8, 0)))
+    assert sum(message.startswith("occasion") for message in caplog.messages) == 1000
+    assert caplog.text.count(f"stats: backend={fast_backend} detects=1000") == 1
+    assert caplog.text.count("graph 1 built") == (fast_backend == "cuda")
+    assert "preamble=8" in caplog.messages[-1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "message"),
+    [
+        ((2, 14, 139), complex, "14 symbols, but format B4 has 12"),
+        ((4, 12, 139), complex, "4 ports"),
+        ((2, 12, 144), complex, "144 subcarriers"),
+        ((2, 12, 139), float, "I/Q pairs"),
+        ((3, 2, 12, 139), complex, "detect_batch"),
+        ((2, 12, 139), str, "numbers"),
+    ],
+)
+def test_wrong_occasions_are_refused(shape, dtype, message):
+    with pytest.raises(InputError, match=message):
+        prach.Detector(SHORT, ports=2, backend="reference").detect(np.zeros(shape, dtype))
+
+
+@pytest.mark.parametrize(
+    "setting", [{"ports": 65}, {"false_alarm": 0}, {"transform_size": 128}, {"backend": "gpu"}]
+)
+def test_wrong_settings_are_refused(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        prach.Detector(SHORT, **{"ports": 1, **setting})
+
+
+@pytest.mark.kernels
+def test_gpu_arrays_stay_on_the_gpu(cupy, backend):
+    detector = prach.Detector(SHORT, ports=1, backend=backend)
+    sent = occasion(SHORT, ue(SHORT, 8, 0, 3), ports=1)
+    _same(detector.detect(cupy.asarray(sent)), detector.detect(sent))
+    batch = detector.detect_batch(cupy.asarray([sent] * 6)[::2], configs=[SHORT] * 3)
+    assert isinstance(batch.delay_s, cupy.ndarray)
+    np.testing.assert_array_equal(np.nonzero(batch.detected.get())[1], [8] * 3)
+
+
+def test_a_warm_detector_allocates_nothing_and_holds_little(cupy, monkeypatch):
+    pool = cupy.get_default_memory_pool()
+    before = pool.used_bytes()
+    detector = prach.Detector(replace(SHORT, zero_correlation_zone=0), ports=64, backend="cuda")
+    detector.warmup()
+    assert pool.used_bytes() - before < 4e6
+    sent = occasion(detector.config, ue(detector.config, 8, 0), ports=64)
+    pairs = np.stack([sent.real, sent.imag], axis=-1).astype(ml_dtypes.bfloat16)
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", None)
+    with cupy.cuda.using_allocator(lambda size: pytest.fail("allocated GPU memory")):
+        for form in (sent, pairs):
+            assert preambles(detector.detect(form)) == [8]
+    assert detector.stats.graph_builds == 1

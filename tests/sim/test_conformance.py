@@ -1,0 +1,45 @@
+import pytest
+
+import support
+from warpband import prach, sim
+
+REQUIREMENTS = {
+    (r.config.format, r.config.spacing_hz, r.ports, r.fading is not None): r
+    for r in sim.prach_requirements()
+}
+
+
+def test_the_requirements_are_the_published_ones():
+    rows = support.table("prach/tables/required_snr.csv")
+    assert len(rows) == len(REQUIREMENTS)
+    for row in rows:
+        key = row["format"], int(row["scs_hz"]), int(row["rx_antennas"]), row["channel"] != "AWGN"
+        ours = REQUIREMENTS[key]
+        assert (ours.snr_db, ours.offset_hz) == (float(row["snr_db"]), float(row["cfo_hz"]))
+        assert 1e6 * ours.tolerance_s == pytest.approx(float(row["time_tolerance_us"]))
+        assert ours.source.replace("-", "_").replace(" ", "_") == row["status"]
+
+
+@pytest.mark.parametrize(
+    ("key", "snr_db"),
+    [
+        (("0", 1250, 2, False), -16.5),
+        (("0", 1250, 2, True), -7.5),
+        (("B4", 30_000, 2, False), -19.2),
+        (("B4", 30_000, 2, True), -11.9),
+    ],
+)
+def test_sensitivity(fast_backend, key, snr_db):
+    detector = prach.Detector(REQUIREMENTS[key].config, ports=2, backend=fast_backend)
+    misses = sim.prach_misses(detector, REQUIREMENTS[key], snr_db=snr_db, trials=6000, seed=1)
+    assert misses.rate <= 0.01
+
+
+def test_a_test_reports_its_margin_with_an_interval(fast_backend):
+    outcome = sim.prach_conformance(
+        REQUIREMENTS["C0", 30_000, 2, False], seed=1, backend=fast_backend
+    )
+    low, high = outcome.snr_interval_db
+    assert outcome.passed
+    assert low < outcome.snr_db < high < low + 1
+    assert 2 < outcome.margin_db < 4
