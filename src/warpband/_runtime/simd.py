@@ -119,6 +119,18 @@ def store(typingctx: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typingctx: Any, array: Any, offset: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])  # To read, to keep, as data.
+
+    return (types.void(array, types.intp), codegen) if _is_flat(array) else None
+
+
+@intrinsic
 def splat(typingctx: Any, scalar: Any) -> Any:
     vector = Vector(types.unliteral(scalar))
     return vector(scalar), lambda context, b, _, args: _spread(context, b, args[0], scalar, vector)

@@ -34,6 +34,9 @@ def load_as(array: NDArray[Any], offset: int, dtype: Any) -> Vector:
 def store(array: NDArray[Any], offset: int, value: Vector) -> None:
     """Store every lane, converted to the array's type."""
 
+def prefetch(array: NDArray[Any], offset: int) -> None:
+    """Start to fetch a value's cache line. The offset may lie outside the array."""
+
 def splat(scalar: Any) -> Vector:
     """A vector of the scalar's type, with the scalar in every lane."""
 
