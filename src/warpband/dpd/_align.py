@@ -116,6 +116,7 @@ def _best_lag(x: HostArray, y: HostArray) -> int:
 
 
 def _refined(x: HostArray, y: HostArray, lag: int, search: bool) -> _Path:
+    """The frequency, the fraction of the delay, and then the frequency again, now free of bias."""
     from scipy import fft
 
     span = _covered(len(x), len(y), lag)
@@ -123,15 +124,20 @@ def _refined(x: HostArray, y: HostArray, lag: int, search: bool) -> _Path:
     if not (x.any() and y.any()):
         return _Path(lag, 0, 0)
     frequency = _tone(y * x.conj()) if search else 0.0
-    loudest = int(np.argmax(np.abs(x)))
-    start = np.clip(loudest - _FIT_SAMPLES // 2, 0, max(len(x) - _FIT_SAMPLES, 0))
-    x, y = x[start : start + _FIT_SAMPLES], y[start : start + _FIT_SAMPLES]
-    y = y * np.exp(-2j * np.pi * frequency * np.arange(len(y)))
-    size = fft.next_fast_len(len(x) + 2 * _MARGIN)
-    spectrum, slopes = fft.fft(y, size) * fft.fft(x, size).conj(), 2 * np.pi * fft.fftfreq(size)
-    fraction, peak = _summit(spectrum, slopes, np.arange(-1.5, 1.6, 0.5), 0.5)
-    coherence = min(peak / size / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-300), 1)
+    start = np.clip(np.argmax(np.abs(x)) - _FIT_SAMPLES // 2, 0, max(len(x) - _FIT_SAMPLES, 0))
+    a, b = x[start : start + _FIT_SAMPLES], y[start : start + _FIT_SAMPLES]
+    size = fft.next_fast_len(len(a) + 2 * _MARGIN)
+    spectrum = fft.fft(_turned(b, -frequency), size) * fft.fft(a, size).conj()
+    fraction, peak = _summit(spectrum, 2 * np.pi * fft.fftfreq(size), np.arange(-3, 4) / 2, 0.5)
+    coherence = min(peak / size / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-300), 1)
+    if search:
+        steady = _undone(y, _Path(fraction, frequency, 0), range(len(x)))
+        frequency = _tone(_turned(steady * x.conj(), frequency))
     return _Path(lag + fraction, frequency, float(coherence))
+
+
+def _turned(values: HostArray, frequency: float, origin: float = 0) -> HostArray:
+    return np.asarray(values * np.exp(2j * np.pi * frequency * (np.arange(len(values)) - origin)))
 
 
 def _tone(product: HostArray) -> float:
@@ -175,7 +181,7 @@ def _undone(y: HostArray, path: _Path, wanted: range) -> HostArray:
     from scipy import fft
 
     whole = round(path.delay)
-    y = y * np.exp(-2j * np.pi * path.frequency * (np.arange(len(y)) - path.delay))
+    y = _turned(y, -path.frequency, path.delay)
     # The ends are continued in value and slope and faded out, since a step would ring far inwards.
     padded = np.pad(y, _MARGIN, "reflect", reflect_type="odd")
     fade = np.hanning(2 * _MARGIN)

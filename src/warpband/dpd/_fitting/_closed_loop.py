@@ -12,14 +12,23 @@ from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.backend import place
 from warpband.dpd import _terms
 from warpband.dpd._align import align
-from warpband.dpd._basis import Basis
+from warpband.dpd._basis import Basis, memory_polynomial
 from warpband.dpd._fitting._data import Survey, Workspace, require_aligned, survey, workspace
-from warpband.dpd._fitting._fit import check_settings, fitted_model, gain_and_limit
-from warpband.dpd._fitting._least_squares import Regression
+from warpband.dpd._fitting._fit import (
+    FIRST_GUESS,
+    check_settings,
+    fitted_model,
+    gain_and_limit,
+    inverse_model,
+)
+from warpband.dpd._fitting._regression import Regression
 from warpband.dpd._model import Model
 from warpband.dpd._samples import Signal
 
 MAX_ITERATIONS = 1000
+_INVERSE = FIRST_GUESS + memory_polynomial(order=1, taps=12, look_ahead=4)
+_INVERSE_RIDGE = 1e-2  # Out of band its gain must stay near the plain one, or errors there grow.
+_LAST_CHOICE = 3  # By this capture the corrections are small, and the best basis has settled.
 _NOISE_DB = 0.2  # By this much, captures of one drive may differ.
 
 _log = logging.getLogger("warpband")
@@ -44,8 +53,9 @@ def learn_predistorter(
     ``amplifier`` is called ``iterations`` times, with complex64 shaped and placed like ``signal``,
     and returns its capture; one that is not aligned is passed through `align`. The first call is
     without predistortion, and is fitted as by `fit_predistorter`, whose settings these are. Each
-    further one corrects the model P by ``P(signal) - P(capture / target_gain)``: a Newton step, as P
-    is the amplifier's inverse. A correction that made things worse is taken back and halved.
+    further one fits the model to the last drive plus ``Q(signal) - Q(capture / target_gain)``: a
+    Newton step, with Q a small model of the amplifier's inverse. A correction that made things worse
+    is taken back and halved.
     """
     if not callable(amplifier):
         raise checks.refusal("amplifier", amplifier, "a function from a signal to its capture")
@@ -55,11 +65,12 @@ def learn_predistorter(
         loop = _Loop(space, amplifier, Signal.of("signal", signal))
         captured, found = loop.capture(loop.wanted)
         gain, peak = gain_and_limit(found, target_gain, limit)
-        model = fitted_model(
-            loop.regression(captured, loop.wanted, gain), basis, ridge, found, gain, peak
-        )
+        regression = loop.regression(captured, loop.wanted, gain)
         if iterations == 1:
-            return model
+            return inverse_model(regression, basis, ridge, found, peak)
+        inverse = inverse_model(regression, _INVERSE, _INVERSE_RIDGE, found, peak)
+        model = inverse if basis is None else inverse_model(regression, basis, ridge, found, peak)
+        ideal = _apply(inverse, loop.wanted)
         best_db, step = np.full(len(gain), np.inf), np.ones(len(gain))
         base = correction = space.xp.zeros_like(loop.wanted)
         for iteration in range(2, iterations + 1):
@@ -71,11 +82,10 @@ def learn_predistorter(
             best_db, step = np.minimum(error_db, best_db), np.where(better, step, step / 2)
             base = space.xp.where(loop.column(better), drive, base)
             correction = space.xp.where(
-                loop.column(better), drive - _apply(model, output), correction
+                loop.column(better), ideal - _apply(inverse, output), correction
             )
             regression = loop.regression(loop.wanted, base + loop.column(step) * correction)
-            # The first correction shows what the inverse fit could not, so the choice is made again.
-            kept = basis if iteration == 2 else model.basis
+            kept = basis if iteration <= _LAST_CHOICE else model.basis
             model = fitted_model(regression, kept, ridge, found, gain, peak)
     assert model.report is not None
     return replace(model, report=replace(model.report, nmse_db=best_db))

@@ -7,13 +7,16 @@ import numpy as np
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.backend import place
-from warpband.dpd._basis import Basis
-from warpband.dpd._fitting import _least_squares
+from warpband.dpd._basis import PLAIN, Basis, memory_polynomial
 from warpband.dpd._fitting._data import Survey, require_aligned, survey, workspace
-from warpband.dpd._fitting._least_squares import MIN_RIDGE, Regression
+from warpband.dpd._fitting._least_squares import MIN_RIDGE, condition_number, error_of, solve
+from warpband.dpd._fitting._regression import Regression, RehearsedRegression
 from warpband.dpd._fitting._selection import choose_basis
 from warpband.dpd._model import FitReport, Model, for_each_antenna
 from warpband.dpd._samples import Signal
+
+FIRST_GUESS = memory_polynomial(order=7, taps=4, look_ahead=1)
+"""Rich enough to take most of the distortion away, and too plain to go wrong."""
 
 
 def fit_amplifier(
@@ -59,7 +62,10 @@ def fit_predistorter(
     Ahead of the amplifier, it makes the two together a gain of ``target_gain``. That is by default
     the peak gain ``max|captured| / max|sent|``, the most that the amplifier can keep up at its peak.
     ``limit`` is by default ``max|sent|``, the largest drive that the capture covers. Each is one
-    number, or one for each antenna. ``basis`` and ``ridge`` are as in `fit_amplifier`.
+    number, or one for each antenna. ``ridge`` is as in `fit_amplifier`.
+
+    Without a ``basis``, the amplifier is modelled too, and a second round of learning on that model
+    joins the capture. The basis is chosen on held-out samples of both.
     """
     check_settings(basis, ridge)
     with workspace(place(backend, threads, device, stream)) as space:
@@ -67,9 +73,7 @@ def fit_predistorter(
         found = survey(space, target, source)
         require_aligned(found)
         gain, peak = gain_and_limit(found, target_gain, limit)
-        return fitted_model(
-            Regression(space, source, target, gain), basis, ridge, found, gain, peak
-        )
+        return inverse_model(Regression(space, source, target, gain), basis, ridge, found, peak)
 
 
 def check_settings(basis: Basis | None, ridge: float | None) -> None:
@@ -89,6 +93,24 @@ def gain_and_limit(found: Survey, target_gain: Any, limit: Any) -> tuple[HostArr
     )
 
 
+def inverse_model(
+    regression: Regression,
+    basis: Basis | None,
+    ridge: float | None,
+    found: Survey,
+    limit: HostArray,
+) -> Model:
+    """The predistorter of a regression from the capture to what was sent."""
+    gain = regression.divisor
+    if basis is None:
+        space, captured, sent = regression.space, regression.source, regression.target
+        forward = Regression(space, sent, captured, np.ones(len(gain)))
+        amplifier = fitted_model(forward, None, ridge, found, gain, None)
+        guess = fitted_model(regression, FIRST_GUESS, ridge, found, gain, limit)
+        regression = RehearsedRegression(space, captured, sent, gain, guess, amplifier)
+    return fitted_model(regression, basis, ridge, found, gain, limit)
+
+
 def fitted_model(
     regression: Regression,
     basis: Basis | None,
@@ -97,13 +119,22 @@ def fitted_model(
     gain: HostArray,
     limit: HostArray | None,
 ) -> Model:
-    basis = choose_basis(regression, ridge) if basis is None else basis
-    solution = _least_squares.fit(regression, basis, ridge)
+    """The regression solved for every antenna, with its report."""
+    basis, summed = choose_basis(regression, ridge) if basis is None else (basis, None)
+    span = basis.memory_samples + basis.look_ahead_samples
+    regression.require_samples(2 * len(basis) + span, f"a basis of {len(basis)} terms")
+    plain = basis.terms.index(PLAIN) if PLAIN in basis.terms else None
+    grams = regression.grams(basis, range(len(gain)), [regression.rows_for(basis)])
+    groups = []
+    for gram in grams if summed is None else [summed]:
+        coefficients, ridges = solve(gram, plain, ridge)
+        groups.append((coefficients, ridges, error_of(gram, coefficients), condition_number(gram)))
+    coefficients, ridges, errors, conditions = map(np.concatenate, zip(*groups, strict=True))
     report = FitReport(
-        nmse_db=10 * np.log10(solution.error),
-        condition_number=solution.condition_number,
-        ridge=solution.ridge,
+        nmse_db=10 * np.log10(errors),
+        condition_number=conditions,
+        ridge=ridges,
         target_gain=gain,
         power_given_up_db=20 * np.log10(np.abs(found.gain) / gain),
     )
-    return Model(basis, solution.coefficients, limit, report=report)
+    return Model(basis, coefficients, limit, report=report)

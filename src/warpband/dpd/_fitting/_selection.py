@@ -10,6 +10,7 @@ import logging
 
 import numpy as np
 
+from warpband._runtime.arrays import HostArray
 from warpband.dpd._basis import (
     PLAIN,
     Basis,
@@ -18,8 +19,10 @@ from warpband.dpd._basis import (
     memory_polynomial,
     volterra,
 )
-from warpband.dpd._fitting._least_squares import Regression, error_of, solve
+from warpband.dpd._fitting._least_squares import error_of, solve
+from warpband.dpd._fitting._regression import Regression
 
+MIN_SAMPLES = 128
 _ANTENNAS = 4
 _STRETCHES, _STRETCH_SAMPLES, _HELD_OUT_EVERY = 16, 4096, 4
 _SAMPLES_FOR_A_TERM = 8
@@ -59,8 +62,12 @@ def _families() -> list[list[Basis]]:
     ]
 
 
-def choose_basis(regression: Regression, ridge: float | None) -> Basis:
-    """The candidate with the least held-out error, after a small price for each term."""
+def choose_basis(regression: Regression, ridge: float | None) -> tuple[Basis, HostArray | None]:
+    """The candidate with the least held-out error, after a small price for each term.
+
+    With it come its normal equations, if the choice has already summed all the data.
+    """
+    regression.require_samples(MIN_SAMPLES, "basis=None")
     most_terms = regression.source.samples // _SAMPLES_FOR_A_TERM
     families = [[Basis([PLAIN]), *(b for b in f if len(b) <= most_terms)] for f in _families()]
     pool = Basis(dict.fromkeys(term for f in families for basis in f for term in basis.terms))
@@ -82,10 +89,8 @@ def choose_basis(regression: Regression, ridge: float | None) -> Basis:
     def cost_db(columns: frozenset[int]) -> float:
         if len(columns) > most_terms:
             return np.inf
-        picked = [*sorted(columns), -1]
-        part = (slice(None), *np.ix_(picked, picked))
-        coefficients, _ = solve(fitted[part], 0, ridge)
-        error = error_of(held_out[part], coefficients) + _GOOD_ENOUGH
+        coefficients, _ = solve(_restricted(fitted, sorted(columns)), 0, ridge)
+        error = error_of(_restricted(held_out, sorted(columns)), coefficients) + _GOOD_ENOUGH
         return float(np.mean(10 * np.log10(error))) + _PRICE_DB * len(columns)
 
     chosen = [family[0] for family in options]
@@ -99,7 +104,14 @@ def choose_basis(regression: Regression, ridge: float | None) -> Basis:
     columns = frozenset().union(*chosen)
     held_out_db = cost_db(columns) - _PRICE_DB * len(columns)
     _log.info("chose %d of %d terms: held-out NMSE %.1f dB", len(columns), len(pool), held_out_db)
-    return Basis(sorted((pool.terms[index] for index in columns), key=_order_major))
+    picked = sorted(columns, key=lambda index: _order_major(pool.terms[index]))
+    complete = len(antennas) == count and sum(map(len, stretches)) == len(rows)
+    gram = _restricted(fitted + held_out, picked) if complete else None
+    return Basis(pool.terms[index] for index in picked), gram
+
+
+def _restricted(gram: HostArray, columns: list[int]) -> HostArray:
+    return gram[:, *np.ix_([*columns, -1], [*columns, -1])]
 
 
 def _order_major(term: Term) -> tuple[object, ...]:

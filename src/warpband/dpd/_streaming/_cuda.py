@@ -76,7 +76,7 @@ def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program
         SLOTS=plan.width,
         BRANCHES=branches,
         SPAN=plan.span,
-        ODD=any(power % 2 for power in plan.powers),
+        ODD=plan.level_power == 1,
         INPUT=_TYPES[source],
         OUTPUT=_TYPES[sink],
         RUN=layout.run,

@@ -47,15 +47,12 @@ class Plan:
     """The greatest age: the samples of state for each antenna."""
     slots: tuple[int, ...]
     """Where each of the basis's coefficients lies in its branch's table."""
-
-    @property
-    def width(self) -> int:
-        """The slots of one branch, an even number so that kernels can load them in twos."""
-        return (sum(1 + len(carrier.envelopes) for carrier in self.carriers) + 1) // 2 * 2
-
-    @property
-    def powers(self) -> set[int]:
-        return {envelope.power for carrier in self.carriers for envelope in carrier.envelopes}
+    width: int
+    """The slots of one branch, an even number so that kernels can load them in twos."""
+    level_power: int
+    """Envelopes are powers of a level: ``|x|^2``, which needs no root, or else ``|x|``."""
+    rungs: int
+    """The highest power of that level."""
 
 
 @functools.lru_cache(64)
@@ -78,7 +75,10 @@ def plan_for(basis: Basis) -> Plan:
     order = [(c.factors, envelope) for c in carriers for envelope in (None, *c.envelopes)]
     slot = {key: index for index, key in enumerate(order)}
     slots = tuple(slot[parts(term)] for term in basis.terms)
-    return Plan(carriers, basis.memory_samples + ahead, slots)
+    powers = {term.power for term in basis.terms}
+    level_power = 1 if any(power % 2 for power in powers) else 2
+    span, width = basis.memory_samples + ahead, len(order) + len(order) % 2
+    return Plan(carriers, span, slots, width, level_power, max(powers) // level_power)
 
 
 @dataclass(frozen=True)

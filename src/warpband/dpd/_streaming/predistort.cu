@@ -65,7 +65,10 @@ struct Row {
 };
 
 // What the envelopes are powers of.
-__device__ inline float level_of(float2 x) { return ODD ? sqrtf(squared(x)) : squared(x); }
+__device__ inline float level_of(float2 x) {
+  const float power = squared(x);
+  return ODD ? power * rsqrtf(fmaxf(power, 1e-37f)) : power;  // sqrtf would cost a branch.
+}
 
 template <int EXPONENT>
 __device__ inline float raised(float level) {
@@ -211,7 +214,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) predistort(
 #pragma unroll 1
   for (int branch = 0; branch < BRANCHES; ++branch) {
     const int source = branch ? sources[antenna * BRANCHES + branch] : antenna;
-    if (source < 0) break;
+    if (branch && source < 0) break;
     const Window window(row_of(source), first, scale);
     run<0, sizeof PROGRAM / sizeof(Step)>(window, table + (antenna * BRANCHES + branch) * (SLOTS / 2), state);
   }

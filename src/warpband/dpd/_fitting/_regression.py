@@ -1,0 +1,130 @@
+"""Normal equations, summed piece by piece in float64, on the CPU or on a GPU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd import _terms
+from warpband.dpd._basis import Basis, branch_sources
+from warpband.dpd._fitting._data import Workspace
+from warpband.dpd._model import Model
+from warpband.dpd._samples import Signal
+
+_SHORTEST_PIECE = 2048
+
+Piece = tuple[list[Array], Array]
+"""Each branch's input, with the margins that the basis reaches, and the target."""
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Find the model that turns ``source / divisor`` into ``target``."""
+
+    space: Workspace
+    source: Signal
+    target: Signal
+    divisor: HostArray
+    """For each antenna."""
+
+    def rows_for(self, basis: Basis) -> range:
+        """The samples at which every term lies within the signal."""
+        return range(basis.memory_samples, self.source.samples - basis.look_ahead_samples)
+
+    def require_samples(self, needed: int, purpose: str) -> None:
+        if self.source.samples < needed:
+            raise InputError(
+                f"the signals must have at least {needed} samples for {purpose}, "
+                f"got {self.source.samples}"
+            )
+
+    def grams(
+        self, basis: Basis, antennas: Sequence[int], stretches: Sequence[range]
+    ) -> Iterator[HostArray]:
+        """``A^H A`` over the stretches, for one group of antennas after another.
+
+        A has a column for each term, and the target as its last.
+        """
+        columns = len(basis) + 1
+        sources = branch_sources(basis, self.source.antennas)
+        budget = self.space.piece_values // columns
+        # A GPU needs many products at once to be busy; a CPU core is best on one long product.
+        length = _SHORTEST_PIECE if self.space.gpu else max(map(len, stretches))
+        group = min(max(budget // max(length, columns), 1), len(antennas))
+        step = max(budget // group, _SHORTEST_PIECE)
+        pieces = [s[start : start + step] for s in stretches for start in range(0, len(s), step)]
+        for first in range(0, len(antennas), group):
+            feeds = [sources[antenna] for antenna in antennas[first : first + group]]
+            total = self.space.xp.zeros((len(feeds), 2 * columns, 2 * columns))
+            with np.errstate(over="ignore", invalid="ignore"):
+                for rows in pieces:
+                    for piece in self._read(basis, feeds, rows):
+                        parts = _columns(basis, *piece)
+                        total += parts @ parts.transpose(0, 2, 1)
+                re, im = slice(0, None, 2), slice(1, None, 2)
+                imag = total[:, re, im] - total[:, im, re]
+                gram = arrays.to_host(total[:, re, re] + total[:, im, im] + 1j * imag)
+            if not np.isfinite(gram).all():
+                raise InputError("the signals must be smaller: their high powers overflow float64")
+            yield gram
+
+    def _read(self, basis: Basis, feeds: list[list[int]], rows: range) -> Iterator[Piece]:
+        reach = slice(rows.start - basis.memory_samples, rows.stop + basis.look_ahead_samples)
+        scales = self.space.xp.asarray(1 / self.divisor[np.array(feeds)])
+        branches = [
+            self.space.read(self.source.name, branch) * scales[:, index, None]
+            for index, branch in enumerate(_terms.branches_of(self.source.rows[:, reach], feeds))
+        ]
+        yield branches, self._target(feeds, rows.start, rows.stop)
+
+    def _target(self, feeds: list[list[int]], start: int, stop: int) -> Array:
+        (rows,) = _terms.branches_of(self.target.rows[:, start:stop], [f[:1] for f in feeds])
+        return self.space.read(self.target.name, rows)
+
+
+@dataclass(frozen=True)
+class RehearsedRegression(Regression):
+    """Indirect learning on the capture, and also on a simulated capture with predistortion on.
+
+    A rich basis can undo the capture's regrowth by filtering it away. That fits well and predistorts
+    badly, since a clean signal has nothing to filter. The simulated capture has little regrowth, so
+    only a true inverse fits both.
+    """
+
+    first_guess: Model
+    amplifier: Model
+
+    def _read(self, basis: Basis, feeds: list[list[int]], rows: range) -> Iterator[Piece]:
+        yield from super()._read(basis, feeds, rows)
+        xp, own = self.space.xp, [feed[0] for feed in feeds]
+        guess, amplifier = self.first_guess, self.amplifier
+        chain = (guess.basis, amplifier.basis, basis)
+        start = rows.start - sum(link.memory_samples for link in chain)
+        stop = rows.stop + sum(link.look_ahead_samples for link in chain)
+        beyond = max(-start, 0), max(stop - self.target.samples, 0)
+        wanted = xp.pad(self._target(feeds, max(start, 0), stop), ((0, 0), beyond))
+        drive = _terms.evaluate(guess.basis, guess.coefficients[own], wanted)
+        drive = _terms.limited(drive, np.broadcast_to(guess.limit, guess.antennas)[own])
+        weights = amplifier.coefficients[own] / self.divisor[own, None]
+        skipped = amplifier.basis.memory_samples + basis.memory_samples
+        output = _terms.evaluate(amplifier.basis, weights, drive)
+        yield [output], drive[:, skipped : skipped + len(rows)]
+
+
+def _columns(basis: Basis, branches: list[Array], target: Array) -> Array:
+    """``[antennas, 2 * columns, rows]``: each column's real part, then its imaginary part.
+
+    A real matrix times its own transpose needs no conjugate copy, and BLAS does only half of it.
+    """
+    xp = arrays.namespace(target)
+    antennas, rows = target.shape
+    parts = xp.empty((antennas, len(basis) + 1, 2, rows))
+    for carrier, members in _terms.Window(basis, branches).carriers():
+        planes = xp.stack([carrier.real, carrier.imag], axis=1)
+        for index, envelope in members:
+            xp.multiply(planes, envelope[:, None], out=parts[:, index])
+    parts[:, -1, 0], parts[:, -1, 1] = target.real, target.imag
+    return parts.reshape(antennas, -1, rows)
