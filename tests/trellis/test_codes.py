@@ -108,7 +108,7 @@ def test_outputs_may_be_numbers():
 
 
 def test_the_wifi_signal_field_of_the_standards_example():
-    """IEEE 802.11a, tables G.7 and G.8: the SIGNAL field, whose last six bits are the tail."""
+    """The SIGNAL field of IEEE 802.11a's worked example, without its six tail bits."""
     coded = trellis.preset("ieee802.11").encode(list(map(int, "101100010011000000")))
     assert "".join(map(str, coded.ravel())) == "110100011010000100000010001111100111000000000000"
 
@@ -133,6 +133,23 @@ def test_punctured_presets_send_their_bits_in_order(name, rate, sent):
     full = dataclasses.replace(code, puncturing=None).encode(bits).reshape(50, 3, period, 2)
     picked = [full[:, :, int(step), "AB".index(output)] for output, step in sent.split()]
     np.testing.assert_array_equal(code.encode(bits), np.stack(picked, -1).reshape(50, -1))
+
+
+@pytest.mark.parametrize(
+    ("name", "distances"),
+    [
+        ("lte", {"1/3": 15}),
+        ("ccsds", {"1/2": 10, "2/3": 6, "3/4": 5, "5/6": 4, "7/8": 3}),
+        ("ieee802.11", {"1/2": 10, "2/3": 6, "3/4": 5, "5/6": 4}),
+        ("wcdma", {"1/2": 12, "1/3": 18}),
+    ],
+)
+def test_presets_have_their_known_free_distances(name, distances):
+    messages = np.arange(1, 1 << 14)[:, None] >> np.arange(14) & 1
+    for rate, distance in distances.items():
+        code = trellis.preset(name, rate=rate, termination="zero")
+        differs = code.encode(messages) != code.encode(np.zeros(14))
+        assert differs.reshape(len(messages), -1).sum(axis=1).min() == distance
 
 
 def test_ccsds_inverts_its_second_output():

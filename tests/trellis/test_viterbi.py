@@ -1,4 +1,5 @@
 import dataclasses
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -228,6 +229,18 @@ def test_arrays_come_in_any_arrangement(backend):
     assert decoder.decode(llr[:, :0]).shape == (2, 0, 30)
     np.testing.assert_array_equal(first, bits)
     np.testing.assert_array_equal(llr, before)
+
+
+def test_a_very_long_frame_takes_no_memory_but_for_its_bits():
+    bits, llr = noisy(K7, (3_000_000,), sigma=0.3)
+    decoder = Viterbi(K7, backend="cpu", threads=1)
+    decoder.warmup()
+    tracemalloc.start()
+    decoded = decoder.decode(llr)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(decoded, bits)
+    assert peak < bits.nbytes + 1_500_000
 
 
 def test_threads_share_a_large_batch():

@@ -24,7 +24,7 @@ def rows(setup: Setup) -> Iterator[Row]:
     settings: dict[str, Any] = {"backend": setup.backend, "threads": setup.threads}
     bits = {"cuda": 1 << 26, "cpu": 1 << 20, "reference": 1 << 14}[setup.backend]
     wifi, lte = trellis.preset("ieee802.11"), trellis.preset("lte")
-    viterbi = functools.partial(trellis.Viterbi, **settings)
+    viterbi: Any = functools.partial(trellis.Viterbi, **settings)
     cases: list[tuple[str, Any, int, int]] = [
         ("Viterbi, 64 states", viterbi(wifi), bits // 1024, 1024),
         ("Viterbi, 64 states", viterbi(wifi), 1, 1024),

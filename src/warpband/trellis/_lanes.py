@@ -4,9 +4,9 @@ That suits any trellis, since lanes never exchange values. A group is as many jo
 lanes; the last group repeats the last job to fill up.
 """
 
-import functools
+import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,54 +19,110 @@ from warpband.trellis._graph import Graph
 from warpband.trellis._soft import CERTAIN, LARGEST, SMALLEST, UNREACHABLE
 from warpband.trellis._windows import BEGIN, OUT, UNKNOWN, Windows
 
+Workspace: TypeAlias = tuple[HostArray, ...]
+
 LANES = host.lanes(np.float32)
 _STAGED_VALUES = 1 << 16  # They stay in the second-level cache until they are decoded.
 _BRANCHES_FOR_A_THREAD = 1 << 18
+_NODES_WORTH_KEEPING = 1 << 20  # Scratch for larger windows is freed after each call.
 _TILE = 128
 
 
-def run(
-    decode: Callable[..., None],
-    scratch: Callable[[], tuple[HostArray, ...]],
-    graph: Graph,
-    values: HostArray,
-    windows: Windows,
-    dtype: type,
-    threads: int,
-) -> HostArray | None:
-    """Call ``decode(staged, rows, outs, results, *scratch())`` on a few groups at a time.
+class Runner(abc.ABC):
+    """An engine that stages a few groups at a time and hands them to a kernel."""
 
-    ``staged`` is ``[groups, span * width * LANES]``, ``rows [groups, LANES, 6]`` comes from the
-    table, and ``outs [groups, LANES]`` says at which step of the flat ``results`` a job's begin.
+    dtype: type
+
+    def __init__(self, graph: Graph, threads: int) -> None:
+        self.graph, self._threads = graph, threads
+        self._spare: tuple[int, list[Workspace]] = 0, []
+
+    @abc.abstractmethod
+    def scratch(self, span: int) -> Workspace:
+        """What the kernel needs for windows of ``span`` steps."""
+
+    @abc.abstractmethod
+    def decode(self, circular: bool, *arrays: HostArray) -> None:
+        """Run the kernel on ``staged, rows, outs, results`` and the scratch.
+
+        ``staged`` is ``[groups, span * width * LANES]``, ``rows [groups, LANES, 6]`` comes from the
+        table, and ``outs [groups, LANES]`` says at which step of the flat results a job's begin.
+        """
+
+    def __call__(self, values: HostArray, windows: Windows) -> HostArray | None:
+        frames, steps, width = values.shape
+        flat = np.ascontiguousarray(values).reshape(-1)
+        flat.flags.writeable = False  # One signature, whether or not the caller's array is locked.
+        results: HostArray = np.empty(frames * windows.results * self.graph.input_bits, self.dtype)
+        jobs, strays = frames * len(windows.table), []
+        layout = steps, width, windows.table, windows.results
+        span, spare = self._spare
+        if span != windows.span:
+            self._spare = span, spare = windows.span, []
+
+        def work(worker: int, start: int, stop: int) -> None:
+            try:
+                workspace = spare.pop()
+            except IndexError:
+                workspace = self._workspace(span)
+            for group in range(start, stop, len(workspace[0])):
+                part = [array[: stop - group] for array in workspace[:3]]
+                if _stage(flat, *layout, group, jobs, *part):
+                    strays.append(group)
+                    break
+                self.decode(windows.circular, *part, results, *workspace[3:])
+            spare.append(workspace)
+
+        grain = -(-_BRANCHES_FOR_A_THREAD // (span * len(self.graph.incoming.other)))
+        split(work, -(-jobs // LANES), self._threads, grain)
+        if span * self.graph.states > _NODES_WORTH_KEEPING:
+            spare.clear()
+        return None if strays else results.reshape(frames, -1)
+
+    def _workspace(self, span: int) -> Workspace:
+        size = span * self.graph.width * LANES
+        groups = max(_STAGED_VALUES // size, 1)
+        rows, outs = np.empty((groups, LANES, 6), np.int32), np.empty((groups, LANES), np.int64)
+        return (
+            vectors(groups * size // LANES).reshape(groups, size),
+            rows,
+            outs,
+            *self.scratch(span),
+        )
+
+
+def vectors(count: int) -> HostArray:
+    return host.aligned_zeros((count, LANES), np.float32)
+
+
+def unrolled(body: Callable[..., None], count: int, most: int) -> Callable[..., None]:
+    """A function that calls ``body(first + index, *arguments)`` for ``count`` indices.
+
+    Up to ``most`` calls are in line. Where that is all of them, the compiler reads the tables.
     """
-    frames, steps, width = values.shape
-    flat = np.ascontiguousarray(values).reshape(-1)
-    flat.flags.writeable = False  # One signature, whether or not the caller's array is locked.
-    results: HostArray = np.empty(frames * windows.results * graph.input_bits, dtype)
-    jobs, size = frames * len(windows.table), windows.span * width * LANES
-    groups = -(-jobs // LANES)
-    at_once = min(max(_STAGED_VALUES // size, 1), groups)
-    strays = []
+    size = min(count & -count, most, count // 2 or 1)
+    part = body if size == 1 else unrolled(body, size, most)
 
-    @functools.cache
-    def workspace(worker: int) -> tuple[HostArray, ...]:
-        staged = host.aligned_zeros((at_once, size), np.float32)
-        rows, outs = np.empty((at_once, LANES, 6), np.int32), np.empty((at_once, LANES), np.int64)
-        return staged, rows, outs, *scratch()
+    @inline
+    def twice(first: int, *arguments: Any) -> None:
+        part(first, *arguments)
+        part(first + size, *arguments)
 
-    def work(worker: int, start: int, stop: int) -> None:
-        staged, rows, outs, *rest = workspace(worker)
-        for group in range(start, stop, at_once):
-            count = min(at_once, stop - group)
-            part = staged[:count], rows[:count], outs[:count]
-            if _stage(flat, steps, width, windows.table, windows.results, group, jobs, *part):
-                strays.append(group)
-                return
-            decode(*part, results, *rest)
+    @inline
+    def looped(first: int, *arguments: Any) -> None:
+        for index in range(0, count, size):
+            part(first + index, *arguments)
 
-    grain = -(-_BRANCHES_FOR_A_THREAD // (windows.span * len(graph.incoming.other)))
-    split(work, groups, threads, grain)
-    return None if strays else results.reshape(frames, -1)
+    return twice if count == 2 * size and count <= most else looped
+
+
+@inline
+def _is_stray(value: Any) -> Any:
+    if isinstance(value, (np.int8, np.int16)):
+        return False
+    size = abs(value)
+    fits = (size >= np.float32(SMALLEST)) & (size <= np.float32(LARGEST))
+    return not (fits | (size == np.float32(0)) | (size == np.float32(np.inf)))
 
 
 @kernel
@@ -98,9 +154,7 @@ def _stage(
                 source = values[begin + tile : begin + min(tile + _TILE, count)]
                 target = staged[group, tile * LANES + lane :]
                 for i in range(len(source)):
-                    size = abs(source[i] * np.float32(1))
-                    fits = (size >= np.float32(SMALLEST)) & (size <= np.float32(LARGEST))
-                    strays |= not (fits | (size == 0) | (size == np.float32(np.inf)))
+                    strays |= _is_stray(source[i])
                 for i in range(len(source)):
                     target[np.uint64(i * LANES)] = source[i]
     return strays

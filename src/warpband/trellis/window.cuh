@@ -20,7 +20,7 @@ struct Window {
 #define JOB(group) \
   find_job(windows, (group) * TEAMS + threadIdx.x % 32 / LANES, jobs, window_count, steps, result_size)
 
-struct Job {
+struct __align__(16) Job {
   long long in, out;  // Where the window's step 0 lies in the values and in the results.
   int first, last, start, end;
 };
@@ -41,7 +41,9 @@ __device__ inline float soft(T value, bool& stray) {
     return value;
   } else {
     const T size = fabs(value);
-    stray |= !((size >= SMALLEST && size <= LARGEST) || size == 0 || size == INFINITE);
+    // By its bits, since comparisons take a subnormal float for zero.
+    const bool nonzero = sizeof(T) == 4 ? __float_as_uint(value) << 1 != 0 : value != 0;
+    stray |= ((size < SMALLEST) & nonzero) | (!(size <= LARGEST) & (size != INFINITE));
     return fminf(fmaxf(value, -CERTAIN), CERTAIN);
   }
 }

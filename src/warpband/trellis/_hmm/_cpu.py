@@ -18,6 +18,7 @@ from warpband.trellis._hmm._sequences import Sequences
 from warpband.trellis._hmm._tables import Logs, Tables
 
 _PRODUCTS_FOR_A_THREAD = 1 << 20
+_COUNTS_FOR_ALL_THREADS = 1 << 25  # Each thread sums into tables of its own.
 
 
 def warmup(states: int, site: Site) -> None:
@@ -51,7 +52,8 @@ class Engine(TwoPasses):
             counts = sums[start] = host.aligned_zeros((count_rows, self.padded), np.float64)
             run(start, stop, *self.sequences, *model, scores, posteriors, counts, *scratch(worker))
 
-        split(work, self.count, self._threads, self._grain)
+        affordable = _COUNTS_FOR_ALL_THREADS // max(count_rows * self.padded, 1)
+        split(work, self.count, min(self._threads, affordable), self._grain)
         # In the order of the sequences, whichever thread took them, so that a run repeats exactly.
         total: HostArray = sum((sums[start] for start in sorted(sums)), np.zeros(self.padded))
         if linear and count_rows:
@@ -65,6 +67,7 @@ class Engine(TwoPasses):
 
         def work(worker: int, start: int, stop: int) -> None:
             numbers = model.start, model.transition, model.emission, self.states
-            best_paths(start, stop, *self.sequences, *numbers, scores, paths, *scratch(worker))
+            rest: Any = *self.sequences, *numbers, scores, paths, *scratch(worker)
+            best_paths(start, stop, *rest)
 
         split(work, self.count, self._threads, self._grain)

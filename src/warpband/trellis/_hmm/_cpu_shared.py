@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,9 @@ def tally(
                 store(counts, at, load(counts, at) + load(posterior, j))
 
 
-def each_sequence(forward: Callable[..., float], backward: Callable[..., None]) -> Any:
+def each_sequence(
+    forward: Callable[..., float], backward: Callable[..., None]
+) -> Callable[..., None]:
     @kernel
     def run(
         first: int,

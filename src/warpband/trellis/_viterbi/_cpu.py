@@ -6,41 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from warpband._runtime import host
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.jit import helper, inline, kernel
 from warpband._runtime.simd import Vector, load, mask_bits, select, splat, store, vmin
-from warpband.trellis import _lanes
 from warpband.trellis._decoder import Site
 from warpband.trellis._framing import Framing
 from warpband.trellis._graph import Graph, graph
-from warpband.trellis._lanes import LANES, normalise, price_labels, set_boundary
+from warpband.trellis._lanes import (
+    LANES,
+    Runner,
+    Workspace,
+    normalise,
+    price_labels,
+    set_boundary,
+    unrolled,
+    vectors,
+)
 from warpband.trellis._soft import UNREACHABLE
-from warpband.trellis._windows import END, FIRST, LAST, START, UNKNOWN, Windows
+from warpband.trellis._windows import END, FIRST, LAST, START, UNKNOWN
 
 _NORMALISE_EVERY = 32
 _IDLE = -2  # In place of a state: the lane has nothing to do in this pass.
 
 
-class Engine:
+class Engine(Runner):
+    dtype = np.uint8
+
     def __init__(self, framing: Framing, site: Site) -> None:
-        self._graph, self._threads = graph(framing.trellis), site.threads
+        super().__init__(graph(framing.trellis), site.threads)
 
-    def __call__(self, values: HostArray, windows: Windows) -> HostArray | None:
-        plan, span = self._graph, windows.span
+    def scratch(self, span: int) -> Workspace:
+        plan = self.graph
+        survivors = np.empty((span, plan.states * (1 if _is_binary(plan) else LANES)), np.uint16)
+        symbols, ends = np.empty((LANES, span), np.uint8), np.empty((2, LANES), np.int32)
+        rows = 2 * plan.states, len(plan.patterns) + 2 * plan.width, plan.states + 2
+        return survivors, symbols, ends, *map(vectors, rows)
 
-        def scratch() -> tuple[HostArray, ...]:
-            survivors = span, plan.states * (1 if _is_binary(plan) else LANES)
-            rows = 2 * plan.states, len(plan.patterns) + 2 * plan.width, plan.states + 2
-            return (
-                np.empty(survivors, np.uint16),
-                np.empty((LANES, span), np.uint8),
-                np.empty((2, LANES), np.int32),
-                *(host.aligned_zeros((count, LANES), np.float32) for count in rows),
-            )
-
-        decode = _decoder(plan, windows.circular)
-        return _lanes.run(decode, scratch, plan, values, windows, np.uint8, self._threads)
+    def decode(self, circular: bool, *arrays: HostArray) -> None:
+        _decoder(self.graph, circular)(*arrays)
 
 
 def _is_binary(plan: Graph) -> bool:
@@ -154,7 +157,9 @@ def _next_circles(
 
 def _sweep(plan: Graph) -> Callable[..., Vector]:
     states, width, patterns = plan.states, plan.width, plan.patterns
-    advance = _unrolled(_two_states(plan), states // 2) if _is_binary(plan) else _all_states(plan)
+    advance = (
+        unrolled(_two_states(plan), states // 2, 32) if _is_binary(plan) else _all_states(plan)
+    )
 
     @helper
     def sweep(
@@ -171,7 +176,7 @@ def _sweep(plan: Graph) -> Callable[..., Vector]:
         shift = splat(np.float32(0))
         for step in range(len(survivors)):
             price_labels(values, step, width, patterns, costs)
-            advance(np.int64(0), metrics, at, half - at, costs, survivors[step])
+            advance(0, metrics, at, half - at, costs, survivors[step])
             at = half - at
             if step % _NORMALISE_EVERY == _NORMALISE_EVERY - 1:
                 shift = shift + normalise(metrics, at, states)
@@ -197,33 +202,6 @@ def _two_states(plan: Graph) -> Callable[..., None]:
         survivors[np.uint64(2 * pair + 1)] = mask_bits(z < y)
 
     return advance
-
-
-def _unrolled(body: Callable[..., None], count: int) -> Callable[..., None]:
-    """``body`` for ``count`` indices, up to 32 at a time in line, where tables become constants."""
-    size = min(count & -count, 32)
-    if size == 1:
-        part, size = body, 1
-    elif size == count:
-        part, size = _unrolled(body, count // 2), count // 2
-    else:
-        part = _unrolled(body, size)
-
-    if count == 2 * size:
-
-        @inline
-        def twice(first: int, metrics: Any, old: int, new: int, costs: Any, out: Any) -> None:
-            part(first, metrics, old, new, costs, out)
-            part(first + size, metrics, old, new, costs, out)
-
-        return twice
-
-    @inline
-    def looped(first: int, metrics: Any, old: int, new: int, costs: Any, out: Any) -> None:
-        for index in range(0, count, size):
-            part(first + index, metrics, old, new, costs, out)
-
-    return looped
 
 
 def _all_states(plan: Graph) -> Callable[..., None]:

@@ -92,6 +92,6 @@ def programs() -> Iterator[Program]:
             yield _program(code, graph(code.trellis), "float32", lanes, circular)
     for trellis in (
         preset("lte").trellis,
-        Trellis([[0, 1], [0, 2], [0, 0]], np.eye(3, 2, dtype=int)),
+        Trellis(np.eye(3, 2, dtype=int), np.eye(3, 2, dtype=int)),
     ):
         yield _program(trellis, graph(trellis), "int8", 0, False)

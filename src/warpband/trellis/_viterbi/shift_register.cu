@@ -20,14 +20,14 @@ template <> struct Unsigned<64> { using Type = unsigned long long; };
 
 constexpr int HELD = STATES / LANES;
 constexpr int ROUND = log2_of(HELD), LANE_BITS = log2_of(LANES), MEMORY = ROUND + LANE_BITS;
-constexpr int RUN = ROUND * ((16 + ROUND - 1) / ROUND);  // Steps between normalisations
-constexpr int TILE = RUN * (LANES < 8 ? LANES : 8);
-constexpr int TILE_VALUES = TILE * PER_STEP;
+constexpr int NORMALISE_EVERY = (16 + ROUND - 1) / ROUND;       // Rounds
+constexpr int LOADS = LANES < 4 ? 2 : LANES < 16 ? 4 : 8;       // By each thread, for a team's tile
+constexpr int TILE = 32 * LOADS / (ROUND * PER_STEP) * ROUND;  // Steps
 using Word = Unsigned<HELD>::Type;
 
 struct Memory {
   Job jobs[TEAMS];
-  float tiles[TEAMS][TILE_VALUES | 1];  // Odd lengths keep the teams on different banks.
+  float tiles[TEAMS][32 * LOADS + 1];  // Odd lengths keep the teams on different banks.
   float exchange[LANES > 1 ? 32 * (HELD + 1) : 1];
 };
 
@@ -100,20 +100,24 @@ __device__ inline void exchange(float (&cost)[HELD], Memory& memory) {
 
 __device__ inline void load_tile(const VALUE* __restrict__ values, int step, int span,
                                  Memory& memory, bool& stray) {
-  constexpr int COUNT = TEAMS * TILE_VALUES, AT_ONCE = 12;
+  constexpr int AT_ONCE = TEAMS * LOADS < 16 ? TEAMS : 16 / LOADS;  // Teams
+  const int from = step * PER_STEP + threadIdx.x;
   __syncwarp();
 #pragma unroll 1
-  for (int first = threadIdx.x; first < COUNT; first += 32 * AT_ONCE) {
-    VALUE loaded[AT_ONCE];
+  for (int first = 0; first < TEAMS; first += AT_ONCE) {
+    VALUE loaded[AT_ONCE][LOADS];
 #pragma unroll
-    for (int n = 0; n < AT_ONCE; ++n) {
-      const unsigned i = first + 32 * n, at = step * PER_STEP + i % TILE_VALUES;
-      loaded[n] = i < COUNT && at < span * PER_STEP ? values[memory.jobs[i / TILE_VALUES].in + at] : 0;
+    for (int team = 0; team < AT_ONCE; ++team) {
+      const VALUE* own = values + memory.jobs[first + team].in + from;
+#pragma unroll
+      for (int n = 0; n < LOADS; ++n)
+        loaded[team][n] = unsigned(from + 32 * n) < span * PER_STEP ? own[32 * n] : 0;
     }
 #pragma unroll
-    for (int n = 0; n < AT_ONCE; ++n) {
-      const unsigned i = first + 32 * n;
-      if (i < COUNT) memory.tiles[i / TILE_VALUES][i % TILE_VALUES] = soft(loaded[n], stray);
+    for (int team = 0; team < AT_ONCE; ++team) {
+#pragma unroll
+      for (int n = 0; n < LOADS; ++n)
+        memory.tiles[first + team][threadIdx.x + 32 * n] = soft(loaded[team][n], stray);
     }
   }
   __syncwarp();
@@ -131,9 +135,10 @@ __device__ inline float sweep(float (&cost)[HELD], int start, const VALUE* __res
     cost[i] = start < 0 || start == state_of(i, threadIdx.x % LANES, -step) ? 0 : INFINITE;
   float shift = 0;
 #pragma unroll 1
-  for (int taken = 0; step < span; step += ROUND, taken = (taken + ROUND) % TILE) {
-    if (taken == 0) load_tile(values, step, span, memory, stray);
-    if (taken % RUN == 0) {
+  for (int taken = TILE, rounds = 0; step < span; step += ROUND, taken += ROUND) {
+    if (taken == TILE) load_tile(values, step, span, memory, stray), taken = 0;
+    if (++rounds == NORMALISE_EVERY) {
+      rounds = 0;
       float least = cost[0];
 #pragma unroll
       for (int i = 1; i < HELD; ++i) least = fminf(least, cost[i]);
@@ -184,8 +189,9 @@ __device__ inline int trace(int state, bool writing, int span, const Memory& mem
     for (int team = 0; team < TEAMS; ++team) {
       const Job& job = memory.jobs[team];
       const unsigned bits = __shfl_sync(WHOLE_WARP, decoded, team * LANES);
-      if (writers >> team * LANES & 1 && step >= job.first && step < job.last)
-        results[job.out + step] = bits >> threadIdx.x & 1;
+      unsigned char* result = results + job.out + step;
+      if ((writers >> team * LANES & 1) & (step >= job.first) & (step < job.last))
+        *result = bits >> threadIdx.x & 1;
     }
   }
   return state;
