@@ -54,6 +54,13 @@ def test_llrs_are_those_of_an_exhaustive_sum(backend, code, size, algorithm, wit
     np.testing.assert_allclose(app, posterior_llr(code, size, llr, algorithm, prior), atol=5e-4)
 
 
+def test_a_catastrophic_tail_biting_frame_is_summed_whatever_its_length():
+    code = dataclasses.replace(CIRCULAR, puncturing=[[1, 1, 0], [1, 0, 1]])
+    _, llr = noisy(code, (5, 12))
+    app = Bcjr(code, overlap=4, backend="reference").decode(llr)
+    np.testing.assert_allclose(app, posterior_llr(code, 12, llr, "log-map"), atol=5e-4)
+
+
 def test_the_largest_trellis(fast_backend):
     rng = np.random.default_rng(4)
     code = Trellis(rng.integers(0, 256, (256, 16)), rng.integers(0, 1 << 16, (256, 16)))

@@ -43,6 +43,12 @@ class Framing:
     def end(self) -> int:
         return UNKNOWN if self.trellis.end_state is None else self.trellis.end_state
 
+    @property
+    def summed_up_to(self) -> int:
+        """The longest tail-biting frame that BCJR sums over start states instead of training."""
+        never_cut = self.whole_up_to == MAX_STEPS
+        return MAX_STEPS if never_cut else self.overlap
+
     def by_step(self, llr: Array) -> Array:
         """What the code sends, as ``[..., steps, n]``."""
         if self.puncturing is not None:

@@ -60,7 +60,7 @@ class Bcjr(Decoder):
     def algorithm(self) -> Algorithm:
         return self._algorithm
 
-    def warmup(self, dtype: Any = np.float32) -> None:
+    def warmup(self, *, dtype: Any = np.float32) -> None:
         """Compile the kernels for LLRs and priors of ``dtype``, ahead of the first live call."""
         trellis = self._framing.trellis
         with self._site.active():
@@ -123,7 +123,7 @@ class Bcjr(Decoder):
         xp, framing = arrays.namespace(values), self._framing
         if len(values) == 0:
             return xp.empty((0, size), np.float32)
-        values, windows = framing.lay_out(values, min(framing.overlap, framing.whole_up_to))
+        values, windows = framing.lay_out(values, framing.summed_up_to)
         if not windows.circular:
             return engine(values, windows)
         windows = _windows.from_each_state(size, framing.trellis.states)

@@ -12,7 +12,7 @@ from warpband.trellis._decoder import Site
 from warpband.trellis._hmm import _sequences
 from warpband.trellis._hmm._cpu_logs import best_paths, on_logarithms
 from warpband.trellis._hmm._cpu_scaled import scaled
-from warpband.trellis._hmm._cpu_shared import PAIR
+from warpband.trellis._hmm._cpu_shared import PAIR, WORK_ROWS
 from warpband.trellis._hmm._engine import TwoPasses
 from warpband.trellis._hmm._sequences import Sequences
 from warpband.trellis._hmm._tables import Logs, Tables
@@ -45,7 +45,7 @@ class Engine(TwoPasses):
 
         @functools.cache
         def scratch(worker: int) -> tuple[HostArray, ...]:
-            shapes = (max(kept, 1), self.padded), kept, (9, self.padded)
+            shapes = (max(kept, 1), self.padded), kept, (WORK_ROWS, self.padded)
             return tuple(host.aligned_zeros(shape, np.float64) for shape in shapes)
 
         def work(worker: int, start: int, stop: int) -> None:

@@ -12,6 +12,7 @@ from warpband._runtime.simd import load, store
 
 LANES = host.lanes(np.float64)
 PAIR = 2 * LANES  # The states are padded to pairs of vectors.
+WORK_ROWS = 9  # Vectors over the states that a pass may use as it likes.
 
 
 @inline

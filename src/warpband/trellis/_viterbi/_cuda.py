@@ -27,10 +27,8 @@ class Engine(_launch.Launcher):
         super().__init__(site.gpu, graph(framing.trellis))
         self._code = framing.code
         self._kernels: dict[tuple[str, int, bool], Kernel] = {}
-        if isinstance(self._code, Trellis):
-            self._tables = [_launch.team_table(self.graph, self.graph.incoming)]
-        else:
-            self._tables = []
+        by_table = isinstance(self._code, Trellis)
+        self._tables = [_launch.team_table(self.graph, self.graph.incoming)] if by_table else []
         self._circular = framing.circular
 
     def compile(self, dtype: str) -> None:

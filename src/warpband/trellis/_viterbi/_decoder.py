@@ -18,7 +18,7 @@ class ViterbiBase(Decoder):
     def _engine(self) -> Any:
         return self._site.module("viterbi").Engine(self._framing, self._site)
 
-    def warmup(self, dtype: Any = np.float32) -> None:
+    def warmup(self, *, dtype: Any = np.float32) -> None:
         """Compile the kernels for LLRs of ``dtype``, ahead of the first live call."""
         framing = self._framing
         shape = 1, framing.tail + 1, framing.trellis.outputs.shape[2]
