@@ -9,15 +9,18 @@ from warpband.sim._conformance import (
 from warpband.sim._counts import Count
 from warpband.sim._occasions import Ue, prach_occasions
 from warpband.sim._requirements import Requirement, prach_requirements
+from warpband.sim._turbo_study import StudyPoint, turbo_study
 
 __all__ = [
     "Conformance",
     "Count",
     "Requirement",
+    "StudyPoint",
     "Ue",
     "prach_conformance",
     "prach_false_alarms",
     "prach_misses",
     "prach_occasions",
     "prach_requirements",
+    "turbo_study",
 ]

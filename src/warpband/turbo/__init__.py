@@ -1,0 +1,26 @@
+"""The LTE turbo code and its receive chain (TS 36.212 5.1.1 to 5.1.5)."""
+
+from warpband.turbo._choose import choose_schedule
+from warpband.turbo._decoder import Decoder, Result
+from warpband.turbo._encoder import encode
+from warpband.turbo._interleaver import BLOCK_SIZES
+from warpband.turbo._schedule import Schedule
+from warpband.turbo._transport.grant import Grant
+from warpband.turbo._transport.harq import HarqBuffer
+from warpband.turbo._transport.jobs import TransportBlock
+from warpband.turbo._transport.receive import TransportDecoder
+from warpband.turbo._transport.transmit import encode_transport_block
+
+__all__ = [
+    "BLOCK_SIZES",
+    "Decoder",
+    "Grant",
+    "HarqBuffer",
+    "Result",
+    "Schedule",
+    "TransportBlock",
+    "TransportDecoder",
+    "choose_schedule",
+    "encode",
+    "encode_transport_block",
+]

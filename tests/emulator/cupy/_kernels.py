@@ -27,7 +27,7 @@ class RawModule:
         code = re.sub(r"#include <cuda_\w+\.h>", "", code)
         self._code = re.sub(
             r"extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];",
-            r"\1* \2 = (\1*)emulator::dynamic_shared;",
+            r"\1*& \2 = (\1*&)emulator::dynamic_shared;",
             code,
         )
 

@@ -1,0 +1,173 @@
+"""The experiments of "Parallelization techniques for implementing trellis algorithms on graphics
+processors", on the machine at hand: K = 6144, unscaled max-log, 6 iterations.
+
+The paper's configuration has 16 of its 64 KB as shared memory, and so has each scheme here.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from warpband import turbo
+from warpband._runtime import checks
+from warpband._runtime.backend import place
+from warpband.turbo._trial import Trial
+
+SIZE = 6144
+TARGET_BER = 1e-5
+MAX_FRAMES = 20_000
+_DEFAULT_FRAMES = {"cuda": 4096, "cpu": 256, "reference": 8}
+
+_TRELLIS_LEVEL: dict[str, dict[str, Any]] = {
+    "none": {},
+    "SL": {"state_parallel": True},
+    "SL+FB": {"state_parallel": True, "forward_backward": True},
+    "SL+BM": {"state_parallel": True, "branch_parallel": True},
+    "SL+BM, radix 4": {"state_parallel": True, "branch_parallel": True, "radix": 4},
+}
+_RECOVERY = {  # Training stages, and NII.
+    "TS-0": (0, False),
+    "TS-4": (4, False),
+    "TS-12": (12, False),
+    "TS-full": (SIZE, False),
+    "NII": (0, True),
+    "NII+TS-4": (4, True),
+    "NII+TS-full": (SIZE, True),
+}
+_PACKETS = (1, 4, 16, 84, 1024)
+_SUBBLOCKS = (16, 32, 64, 128, 256, 512)
+_PUBLISHED_SPEEDUP = {"none": 1.0, "SL": 5.1, "SL+FB": 7.4, "SL+BM": 5.8}
+# Table II: scheme, subblocks, packets; then Mbit/s, latency in ms, SNR in dB and BER at 1 dB.
+_TABLE = (
+    ("none", 512, 1, 4.26, 1.44, 1.7, 1.6e-3),
+    ("SL", 512, 1, 20.49, 0.55, 1.7, 1.6e-3),
+    ("SL", 256, 2, 21.09, 1.07, 1.3, 4.1e-4),
+    ("SL+FB", 256, 1, 19.65, 0.56, 1.3, 4.1e-4),
+    ("SL+FB", 128, 10, 29.00, 4.58, 1.1, 2.0e-4),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyPoint:
+    """One configuration's figures, beside those that the paper states for a GTX 470."""
+
+    part: str
+    """One of "figure 2", "figures 3 and 4", "memory" or "table II"."""
+    scheme: str
+    subblocks: int
+    packets: int
+    latency_s: float
+    """To decode the packets, which lie where the back end works."""
+    bits_per_s: float
+    ebn0_db: float | None = None
+    """The lowest that gives a bit error rate of 1e-5; infinity if 9 dB does not."""
+    ber_at_1_db: float | None = None
+    speedup: float | None = None
+    """Over no trellis-level parallelism."""
+    published: dict[str, float] = dataclasses.field(default_factory=dict)
+    """By the names of the fields above."""
+
+
+def turbo_study(
+    *, frames: int | None = None, seed: int = 0, backend: str | None = None
+) -> Iterator[StudyPoint]:
+    """Yield each point as it is measured, with ``frames`` blocks for each error rate.
+
+    Off the GPU, the schemes that only change how a GPU works are left out.
+    """
+    study = _Study(frames, seed, backend)
+    if study.backend == "cuda":
+        yield from study.trellis_level()
+        yield from study.memory()
+    yield from study.subblock_level()
+    yield from study.table()
+
+
+def _schedule(scheme: str, subblocks: int, recovery: str = "NII+TS-4") -> turbo.Schedule:
+    training, remember = _RECOVERY[recovery]
+    return turbo.Schedule(
+        subblocks=subblocks,
+        training=training,
+        next_iteration_init=remember,
+        shared_percent=25,
+        **_TRELLIS_LEVEL[scheme],
+    )
+
+
+class _Study:
+    def __init__(self, frames: int | None, seed: int, backend: str | None) -> None:
+        self.backend = place(backend).backend
+        count = _DEFAULT_FRAMES[self.backend] if frames is None else frames
+        count = checks.integer("frames", count, 1, MAX_FRAMES)
+        seed = checks.integer("seed", seed, 0, 2**63 - 1)
+        self._trial = Trial(SIZE, count, self.backend == "cuda", seed)
+        self._errors: Callable[[turbo.Schedule, str], dict[str, Any]]
+        self._errors = functools.cache(self._measure_errors)
+
+    def trellis_level(self) -> Iterator[StudyPoint]:
+        for packets in _PACKETS:
+            plain = 0.0
+            for scheme in _TRELLIS_LEVEL:
+                point = self._point("figure 2", scheme, _schedule(scheme, 1), packets)
+                plain = plain or point.bits_per_s
+                known = _PUBLISHED_SPEEDUP.get(scheme)
+                published = {"speedup": known} if known else {}
+                yield dataclasses.replace(
+                    point, speedup=point.bits_per_s / plain, published=published
+                )
+
+    def memory(self) -> Iterator[StudyPoint]:
+        for packets in (1, 84):
+            for percent in (0, 25, 75):
+                schedule = dataclasses.replace(_schedule("SL", 64), shared_percent=percent)
+                yield self._point("memory", f"SL, {percent} % shared", schedule, packets)
+
+    def subblock_level(self) -> Iterator[StudyPoint]:
+        for recovery in _RECOVERY:
+            for subblocks in _SUBBLOCKS:
+                schedule = _schedule("none", subblocks, recovery)
+                point = self._point("figures 3 and 4", recovery, schedule, 1)
+                yield dataclasses.replace(point, **self._errors(schedule, "max-log"))
+
+    def table(self) -> Iterator[StudyPoint]:
+        for scheme, subblocks, packets, mbit_s, latency_ms, ebn0_db, ber in _TABLE:
+            point = self._point("table II", scheme, _schedule(scheme, subblocks), packets)
+            published = {"bits_per_s": 1e6 * mbit_s, "latency_s": 1e-3 * latency_ms}
+            published |= {"ebn0_db": ebn0_db, "ber_at_1_db": ber}
+            errors = self._errors(_schedule(scheme, subblocks), "max-log")
+            yield dataclasses.replace(point, published=published, **errors)
+        tuned, algorithm = turbo.Schedule(), "scaled-max-log"
+        for packets in (1, 10, 1056):
+            point = self._point("table II", "tuned default", tuned, packets, algorithm)
+            yield dataclasses.replace(point, **self._errors(tuned, algorithm))
+
+    def _decoder(self, schedule: turbo.Schedule, algorithm: str) -> turbo.Decoder:
+        return turbo.Decoder(
+            block_size=SIZE, algorithm=algorithm, schedule=schedule, backend=self.backend
+        )
+
+    def _point(
+        self,
+        part: str,
+        name: str,
+        schedule: turbo.Schedule,
+        packets: int,
+        algorithm: str = "max-log",
+    ) -> StudyPoint:
+        decoder = self._decoder(schedule, algorithm)
+        latency_s = self._trial.latency_s(decoder, packets)
+        return StudyPoint(
+            part=part,
+            scheme=name,
+            subblocks=decoder.schedule.subblocks or 1,
+            packets=packets,
+            latency_s=latency_s,
+            bits_per_s=packets * SIZE / latency_s,
+        )
+
+    def _measure_errors(self, schedule: turbo.Schedule, algorithm: str) -> dict[str, Any]:
+        decoder, trial = self._decoder(schedule, algorithm), self._trial
+        ebn0_db = trial.ebn0_for(lambda db: trial.error_rates(decoder, db)[0] <= TARGET_BER)
+        return {"ebn0_db": ebn0_db, "ber_at_1_db": trial.error_rates(decoder, 1.0)[0]}

@@ -1,0 +1,186 @@
+"""One constituent decoder, on vectors whose lanes are different stretches of trellis.
+
+Max-log runs in int16 and log-MAP in float32. Arrays are ``[rows, lanes]``, and a lane's rows are
+one or more subblocks in a row.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.host import lanes
+from warpband._runtime.jit import helper, inline
+from warpband._runtime.simd import Vector, fma, load, permute, select, splat, store, vabs, vmax
+from warpband.turbo._decoding._plan import CHANNEL_LIMIT, EXTRINSIC_LIMIT, LOG_MAP_RANGE
+
+Metrics: TypeAlias = tuple[Vector, ...]
+
+STEPS = 48
+"""int16 steps to a block's level."""
+LOWER_LANE, UPPER_LANE, FIRST_LANES, LAST_LANES = range(4)  # Rows of the lane table.
+ALPHA, BETA, ALPHA_START, BETA_START = range(4)  # The first axis of the edge metrics.
+
+# log(1 + exp(-d)) is within 0.001 of a polynomial in max(0, 1 - d / 8) squared.
+_REACH = 8.0
+_D = np.linspace(0, _REACH, 200)
+_POWERS = (1 - _D[:, None] / _REACH) ** (2 * np.arange(1, 6))
+_C1, _C2, _C3, _C4, _C5 = np.linalg.lstsq(_POWERS, np.log1p(np.exp(-_D)))[0].tolist()
+
+
+def metric_type(exact: bool) -> type[np.number[Any]]:
+    return np.float32 if exact else np.int16
+
+
+def unit_of(exact: bool) -> int:
+    """What the limits are multiplied by in this metric type."""
+    return LOG_MAP_RANGE if exact else STEPS
+
+
+@inline
+def _max_log(a: Vector, b: Vector) -> Vector:
+    return vmax(a, b)
+
+
+@inline
+def _log_map(a: Vector, b: Vector) -> Vector:
+    near = vmax(fma(vabs(a - b), -1 / _REACH, 1), 0)
+    t = near * near
+    return fma(fma(fma(fma(fma(t, _C5, _C4), t, _C3), t, _C2), t, _C1), t, vmax(a, b))
+
+
+@functools.cache
+def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
+    """``terminate`` and ``run`` for one metric type."""
+    dtype, best = metric_type(exact), _log_map if exact else _max_log
+    width = lanes(dtype)
+    # No path gains more than this on another in the three stages that join all states.
+    impossible = -3 * (2 * CHANNEL_LIMIT + EXTRINSIC_LIMIT) * unit_of(exact)
+
+    @inline
+    def get(array: HostArray, row: int) -> Metrics:
+        at = 8 * width * row
+        return (
+            *(load(array, at), load(array, at + width)),
+            *(load(array, at + 2 * width), load(array, at + 3 * width)),
+            *(load(array, at + 4 * width), load(array, at + 5 * width)),
+            *(load(array, at + 6 * width), load(array, at + 7 * width)),
+        )
+
+    @inline
+    def put(array: HostArray, row: int, m: Metrics) -> None:
+        for state in range(8):
+            store(array, (8 * row + state) * width, m[state])
+
+    @inline
+    def level(m: Metrics) -> Metrics:
+        """With state 0 at zero, which the compiler then leaves out of the sums."""
+        z = m[0]
+        return splat(dtype(0)), m[1] - z, m[2] - z, m[3] - z, m[4] - z, m[5] - z, m[6] - z, m[7] - z
+
+    @inline
+    def forward(a: Metrics, x: Vector, y: Vector) -> Metrics:
+        both = x + y
+        return (
+            *(best(a[0] + both, a[1]), best(a[2] + y, a[3] + x)),
+            *(best(a[4] + x, a[5] + y), best(a[6], a[7] + both)),
+            *(best(a[0], a[1] + both), best(a[2] + x, a[3] + y)),
+            *(best(a[4] + y, a[5] + x), best(a[6] + both, a[7])),
+        )
+
+    @inline
+    def backward(b: Metrics, x: Vector, y: Vector) -> Metrics:
+        both = x + y
+        return (
+            *(best(b[0] + both, b[4]), best(b[4] + both, b[0])),
+            *(best(b[5] + x, b[1] + y), best(b[1] + x, b[5] + y)),
+            *(best(b[2] + x, b[6] + y), best(b[6] + x, b[2] + y)),
+            *(best(b[7] + both, b[3]), best(b[3] + both, b[7])),
+        )
+
+    @inline
+    def extrinsic(a: Metrics, b: Metrics, y: Vector) -> Vector:
+        """The branches are grouped by their input and parity bits. ``a[0]`` is zero."""
+        m00 = best(best(b[0], a[1] + b[4]), best(a[6] + b[7], a[7] + b[3]))
+        m11 = best(best(b[4], a[1] + b[0]), best(a[6] + b[3], a[7] + b[7]))
+        m01 = best(best(a[2] + b[5], a[3] + b[1]), best(a[4] + b[2], a[5] + b[6]))
+        m10 = best(best(a[2] + b[1], a[3] + b[5]), best(a[4] + b[6], a[5] + b[2]))
+        return best(m00 + y, m01) - best(m10 + y, m11)
+
+    @helper
+    def terminate(tail: HostArray, final: HostArray) -> None:
+        """The metrics at the block's end, from the tail's x, z, x, z, x, z."""
+        no = splat(dtype(impossible))
+        beta: Metrics = (splat(dtype(0)), no, no, no, no, no, no, no)
+        for row in range(4, -1, -2):
+            beta = level(backward(beta, load(tail, row * width), load(tail, (row + 1) * width)))
+        put(final, 0, beta)
+
+    @helper
+    def train(x: HostArray, y: HostArray, length: int, training: int, edges: HostArray) -> None:
+        """Carry the saved metrics to the subblocks' borders."""
+        count = edges.shape[1]
+        for part in range(count):
+            alpha, beta = get(edges, ALPHA * count + part), get(edges, BETA * count + part)
+            for stage in range(training):
+                at = ((part + 1) * length - training + stage) * width
+                alpha = level(forward(alpha, load(x, at), load(y, at)))
+            for stage in range(training):
+                at = (part * length + training - 1 - stage) * width
+                beta = level(backward(beta, load(x, at), load(y, at)))
+            put(edges, ALPHA_START * count + (part + 1) % count, alpha)
+            put(edges, BETA_START * count + (part + count - 1) % count, beta)
+
+    @helper
+    def cross_lanes(edges: HostArray, final: HostArray, table: HostArray) -> None:
+        """A lane's outer borders meet the next lanes, or the ends of the block."""
+        count = edges.shape[1]
+        for state in range(8):
+            at = (8 * ALPHA_START * count + state) * width
+            moved = permute(load(edges, at), load(table, LOWER_LANE * width))
+            at_rest = impossible if state else 0
+            store(edges, at, select(load(table, FIRST_LANES * width) > 0, at_rest, moved))
+            at = (8 * (BETA_START * count + count - 1) + state) * width
+            moved = permute(load(edges, at), load(table, UPPER_LANE * width))
+            last = load(table, LAST_LANES * width) > 0
+            store(edges, at, select(last, load(final, state * width), moved))
+
+    @helper
+    def run(
+        x: HostArray,
+        y: HostArray,
+        out: HostArray,
+        training: int,
+        remember: bool,
+        edges: HostArray,
+        final: HostArray,
+        table: HostArray,
+        alphas: HostArray,
+    ) -> None:
+        """Write the extrinsic values of systematic plus a-priori ``x`` and parity ``y``."""
+        count = edges.shape[1]
+        length = len(x) // count
+        train(x, y, length, training, edges)
+        cross_lanes(edges, final, table)
+        for part in range(count):
+            first = part * length * width
+            alpha = get(edges, ALPHA_START * count + part)
+            for stage in range(length):
+                put(alphas, stage, alpha)
+                at = first + stage * width
+                alpha = level(forward(alpha, load(x, at), load(y, at)))
+            put(alphas, length, alpha)
+            beta = get(edges, BETA_START * count + part)
+            for high, low in ((length, training), (training, np.int64(0))):
+                for stage in range(high - 1, low - 1, -1):
+                    at = first + stage * width
+                    parity = load(y, at)
+                    store(out, at, extrinsic(get(alphas, stage), beta, parity))
+                    beta = level(backward(beta, load(x, at), parity))
+                if remember and low == training:
+                    put(edges, ALPHA * count + part, get(alphas, length - training))
+                    put(edges, BETA * count + part, beta)
+
+    return terminate, run

@@ -1,0 +1,62 @@
+"""The CUDA back end: the tuned kernel where the schedule allows it, else the general one."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+
+from warpband._runtime.arrays import Array
+from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.memory import Scratch
+from warpband._runtime.cuda.pipeline import Pipeline
+from warpband.turbo._decoding._cuda.general import General
+from warpband.turbo._decoding._cuda.tuned import MAX_LENGTH, Tuned
+from warpband.turbo._decoding._plan import LLR_TYPES, Engine, Output, Plan
+from warpband.turbo._schedule import Schedule
+
+_BITS_IN_A_PIECE = 6144 * 528  # One wave of the tuned kernel on 132 multiprocessors.
+
+
+class CudaEngine(Engine):
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self._pipeline = Pipeline(gpu)
+        self._workspace = Scratch()
+        self._launchers: dict[Plan, Tuned | General] = {}
+
+    def active(self) -> contextlib.AbstractContextManager[object]:
+        return self.gpu.active()
+
+    def decode(self, plan: Plan, llr: Array, scale: float, soft: bool) -> Output:
+        out = Output.empty(llr, plan.size, np.dtype(np.float32) if soft else None)
+        if isinstance(llr, np.ndarray):
+
+            def compute(inputs: list[Array], outputs: list[Array]) -> None:
+                piece = Output(outputs[0], outputs[1], outputs[2] if soft else None)
+                self.launch(plan, inputs[0], scale, piece)
+
+            step = _BITS_IN_A_PIECE // plan.size
+            parts = [slice(start, start + step) for start in range(0, len(llr), step)]
+            self._pipeline.run([([llr[p]], out.part(p)[: 2 + soft]) for p in parts], compute)
+        elif len(llr):
+            self.launch(plan, llr, scale, out)
+        return out
+
+    def launch(
+        self, plan: Plan, llr: Array, scale: float, out: Output, resume: bool = False
+    ) -> None:
+        """Decode on the current stream. ``resume`` skips blocks whose status has ``crc_ok``."""
+        llr = self.gpu.contiguous("llr", llr, llr.dtype if llr.dtype in LLR_TYPES else np.float32)
+        if llr.data.ptr % (4 * llr.itemsize):  # The kernels load four values at once.
+            llr = llr.copy()
+        if plan not in self._launchers:
+            kind = Tuned if _suits_tuned(plan) else General
+            self._launchers[plan] = kind(self.gpu, plan, self._workspace)
+        self._launchers[plan].launch(llr, scale, out, resume)
+
+
+def _suits_tuned(plan: Plan) -> bool:
+    others = dataclasses.replace(
+        plan.schedule, subblocks=None, training=None, next_iteration_init=True
+    )
+    return others == Schedule() and plan.length <= MAX_LENGTH

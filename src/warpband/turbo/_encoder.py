@@ -1,0 +1,46 @@
+"""The turbo encoder of TS 36.212 5.1.3.2."""
+
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array
+from warpband.turbo._interleaver import checked_size, permutation
+
+
+def encode(bits: Any) -> Array:
+    """Code blocks ``[..., K]`` to the streams d0, d1 and d2, ``[..., 3, K + 4]``.
+
+    The last four columns hold the twelve tail bits in the order of 5.1.3.2.2.
+
+    >>> encode([1] + 39 * [0])[:, :8]
+    array([[1, 0, 0, 0, 0, 0, 0, 0],
+           [1, 1, 1, 1, 0, 0, 1, 0],
+           [1, 1, 1, 1, 0, 0, 1, 0]], dtype=uint8)
+    """
+    block = arrays.bits("bits", bits)
+    size, xp = checked_size("the last axis of bits", block.shape[-1]), arrays.namespace(block)
+    first, first_tail = _constituent(block)
+    second, second_tail = _constituent(block[..., xp.asarray(permutation(size))])
+    tail = xp.concatenate([first_tail, second_tail], axis=-1).reshape(*block.shape[:-1], 4, 3)
+    return xp.concatenate([xp.stack([block, first, second], -2), tail.swapaxes(-1, -2)], axis=-1)
+
+
+def _constituent(bits: Array) -> tuple[Array, Array]:
+    """The parity, and the tail as x, z, x, z, x, z.
+
+    The feedback 1 / (1 + D^2 + D^3) equals (1 + D^2 + D^3 + D^4) / (1 + D^7): a short filter and a
+    running sum over every seventh bit, with no loop over the block.
+    """
+    xp, batch, size = arrays.namespace(bits), bits.shape[:-1], bits.shape[-1]
+    rows = -(-size // 7)
+    filtered = xp.zeros((*batch, 7 * rows), np.uint8)
+    for lag in (0, 2, 3, 4):
+        filtered[..., lag:size] ^= bits[..., : size - lag]
+    sums = xp.cumsum(filtered.reshape(*batch, rows, 7), axis=-2, dtype=np.uint8)
+    register = xp.zeros((*batch, size + 6), np.uint8)  # Zeros before, and zeros in the tail.
+    register[..., 3:-3] = sums.reshape(*batch, 7 * rows)[..., :size] & 1
+    parity = register[..., 3:] ^ register[..., 2:-1] ^ register[..., :-3]
+    tail_input = register[..., -5:-2] ^ register[..., -6:-3]
+    return parity[..., :size], xp.stack([tail_input, parity[..., size:]], -1).reshape(*batch, 6)

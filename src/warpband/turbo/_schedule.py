@@ -1,0 +1,88 @@
+"""How a block's trellis is divided among threads or vector lanes."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from warpband._runtime import checks
+from warpband._runtime.backend import Backend
+
+MAX_SUBBLOCKS = 512
+MIN_LENGTH = 8
+_CPU_SUBBLOCKS, _CPU_LENGTH = 32, 96
+# With few parity bits a trellis forgets its start slowly. Up to each code rate: the training, and
+# the subblock length on the GPU, past which the error rate hardly falls.
+_TUNED = ((0.6, 16, 48), (0.8, 48, 48), (math.inf, 96, 96))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """A way to decode in parallel. A field left out takes the back end's tuned value.
+
+    The first three fields change the result, and every back end honours them. The others only
+    change how the GPU works; they select a general kernel, which is slower than the tuned one.
+
+    Attributes:
+        subblocks: At most this many equal pieces of at least 8 stages, decoded at once: 1 to 512.
+        training: Stages of its neighbours that a subblock runs first, to find its edge metrics.
+            More than a subblock's length means all of it.
+        next_iteration_init: Start from the metrics that the last iteration left there.
+        state_parallel: A thread for each of the eight states.
+        forward_backward: The two recursions at once, meeting in the middle.
+        branch_parallel: A thread for each branch of a state.
+        radix: 2, or 4 for two stages in a step.
+        shared_percent: How much of the on-chip memory is shared memory rather than L1 cache. The
+            state metrics lie in shared memory if they fit.
+    """
+
+    subblocks: int | None = None
+    training: int | None = None
+    next_iteration_init: bool = True
+    state_parallel: bool = False
+    forward_backward: bool = False
+    branch_parallel: bool = False
+    radix: int = 2
+    shared_percent: int | None = None
+
+    def __post_init__(self) -> None:
+        limits = {
+            "subblocks": (1, MAX_SUBBLOCKS),
+            "training": (0, 6144),
+            "shared_percent": (0, 100),
+        }
+        values = self.__dict__
+        for name, (low, high) in limits.items():
+            if values[name] is not None:
+                values[name] = checks.integer(name, values[name], low, high)
+        for name in (
+            "next_iteration_init",
+            "state_parallel",
+            "forward_backward",
+            "branch_parallel",
+        ):
+            values[name] = checks.flag(name, values[name])
+        values["radix"] = checks.choice("radix", self.radix, (2, 4))
+
+
+def divisions(size: int, most: int = MAX_SUBBLOCKS) -> list[int]:
+    """The numbers of subblocks that a block size allows, up to ``most``."""
+    return [count for count in range(1, min(most, size // MIN_LENGTH) + 1) if size % count == 0]
+
+
+def resolve(
+    schedule: Schedule | None, size: int, backend: Backend, rate: float = 1 / 3
+) -> Schedule:
+    """The schedule as it will be run, for a code punctured to ``rate``."""
+    asked = Schedule() if schedule is None else checks.instance("schedule", schedule, Schedule)
+    training, length = next(tuned[1:] for tuned in _TUNED if rate <= tuned[0])
+    if asked.subblocks is not None:
+        count = divisions(size, asked.subblocks)[-1]
+    elif backend == "cuda":  # Lengths that are no multiple of 8 cost the kernel some speed.
+        count = min(
+            divisions(size), key=lambda n: abs(size / n - length) + 8 * (size % (8 * n) > 0)
+        )
+    else:  # Powers of two fill the lanes. The choice is the same at every vector width.
+        fitting = divisions(size, min(_CPU_SUBBLOCKS, max(size // _CPU_LENGTH, 1)))
+        count = max(n for n in fitting if n.bit_count() == 1)
+    training = min(training if asked.training is None else asked.training, size // count)
+    return dataclasses.replace(asked, subblocks=count, training=training if count > 1 else 0)

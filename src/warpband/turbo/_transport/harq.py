@@ -1,0 +1,62 @@
+"""What a HARQ process remembers between transmissions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array
+from warpband._runtime.errors import InputError
+from warpband.turbo._transport.grant import Grant, code_blocks
+
+
+class Memory(NamedTuple):
+    soft: Array
+    """float32: the sum of all transmissions, for every code block."""
+    bits: Array
+    """uint8: the decisions of the code blocks that have passed."""
+    passed: Array
+    """bool, for each code block."""
+
+
+class HarqBuffer:
+    """Holds one transport block's soft bits, and its code blocks that have passed.
+
+    Pass it to each transmission's ``decode``, and ``reset`` it for a new block. Transmissions add
+    up, so their LLRs must share a scale. With the cuda back end it stays on the GPU.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the block."""
+        self._payload_bits: int | None = None
+        self._memory: Memory | None = None
+        self._transmissions = 0
+
+    @property
+    def transmissions(self) -> int:
+        """How many have been added."""
+        return self._transmissions
+
+
+def check_fits(harq: HarqBuffer, grant: Grant) -> None:
+    if harq._payload_bits not in (None, grant.payload_bits):
+        raise InputError(
+            f"harq holds a block of {harq._payload_bits} bits, but the grant has payload_bits "
+            f"{grant.payload_bits}; call reset() before a new transport block"
+        )
+
+
+def memory_for(harq: HarqBuffer, grant: Grant, like: Array) -> Memory:
+    """The buffer's memory, where ``like`` lies, about to take a transmission."""
+    if harq._memory is None:
+        blocks, zeros = code_blocks(grant), arrays.namespace(like).zeros
+        soft, bits = zeros(blocks[-1].soft.stop, np.float32), zeros(blocks[-1].bits.stop, np.uint8)
+        harq._memory = Memory(soft, bits, zeros(len(blocks), np.bool_))
+    else:
+        harq._memory = Memory(*(arrays.like(like, array) for array in harq._memory))
+    harq._payload_bits = grant.payload_bits
+    harq._transmissions += 1
+    return harq._memory
