@@ -47,8 +47,8 @@ def _row(setup: Setup, case: str, llr: Array, bits: Array, stop: str | None) -> 
         f"K {_SIZE}, {case}",
         setup,
         lambda: decoder.decode(llr),
-        bits.size,
-        "bit/s",
+        bits.size / 1e6,
+        "Mbit/s",
         arrays.on_gpu(llr),
         frame_error_rate=float(wrong.any(axis=1).mean()),
     )

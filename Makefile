@@ -1,0 +1,30 @@
+# Each target makes its own virtual environment: only Python 3.11 or newer and make are needed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test check
+
+demo: $(VENV)/.base
+	$(BIN)/warpband demo
+
+test: $(VENV)/.test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+check: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/check_kernels.py
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	extra=$$($(BIN)/python tools/cuda_extra.py) && { test -z "$$extra" || \
+		$(BIN)/pip install --quiet --disable-pip-version-check -e ".[$$extra]"; }
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev: $(VENV)/.%: $(VENV)/.base
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[$*]"
+	touch $@

@@ -1,0 +1,114 @@
+"""The demonstration: standard signals through each block, with what was sent and what was found."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband import channel, dpd, prach, turbo
+from warpband.bench._measure import measure
+from warpband.channel._impairments import generator
+
+_TIMING_S = 0.2
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    correct: bool
+    speed: str
+
+
+def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
+    rng, rate_hz, ports = generator(seed), 30.72e6, 4
+    config = prach.Config(format="B4", spacing_hz=30_000, root_index=0, zero_correlation_zone=0)
+    place = prach.first_bin(config, uplink_spacing_hz=30_000, carrier_rbs=51)
+    sent = {7: (2.0e-6, 10.0), 20: (9.5e-6, -3.0), 41: (5.25e-6, -12.0)}  # Delay, and SNR.
+    air = np.zeros((ports, 1), np.complex64)
+    for index, (delay_s, snr_db) in sent.items():
+        wave = prach.modulate(config, index, sample_rate_hz=rate_hz, first_bin=place)
+        share = config.length * config.spacing_hz / rate_hz  # Of the noise, on its subcarriers.
+        gains = np.sqrt(share * 10 ** (snr_db / 10)) * np.exp(2j * np.pi * rng.random((ports, 1)))
+        air = air + gains * channel.delay(wave, delay_samples=delay_s * rate_hz)
+    air = channel.awgn(air, snr_db=0, signal_power=1, seed=rng)
+    occasion = prach.demodulate(air, config, sample_rate_hz=rate_hz, first_bin=place)
+
+    detector = prach.Detector(config, ports=ports, backend=backend, threads=threads)
+    found = {d.preamble: (d.delay_s, d.power_db) for d in detector.detect(occasion).detections}
+    timing = measure(lambda: detector.detect(occasion), _TIMING_S)
+
+    def shown(ue: tuple[float, float] | None) -> str:
+        return "nothing" if ue is None else f"{1e6 * ue[0]:.2f} us late, {ue[1]:+.1f} dB"
+
+    return Scene(
+        f"Random access: format B4, {ports} ports, {len(sent)} UEs",
+        ("preamble", "sent", "found"),
+        [(str(i), shown(sent.get(i)), shown(found.get(i))) for i in sorted(sent | found)],
+        found.keys() == sent.keys() and all(abs(found[i][0] - sent[i][0]) < 0.26e-6 for i in sent),
+        f"{1e6 * timing.median_s:,.0f} us for the occasion, searching all 64 preambles.",
+    )
+
+
+def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
+    rng, ebn0_db = generator(seed), 2.0
+    grant = turbo.Grant(payload_bits=75_376, coded_bits=158_400, bits_per_symbol=6, layers=2)
+    payload = rng.integers(0, 2, grant.payload_bits, np.uint8)
+    coded = turbo.encode_transport_block(payload, grant)
+    llr = channel.bpsk_llr(coded, ebn0_db=ebn0_db, rate=len(payload) / len(coded), seed=rng)
+
+    receiver = turbo.TransportDecoder(backend=backend, threads=threads)
+    block = receiver.decode(llr, grant)
+    timing = measure(lambda: receiver.decode(llr, grant), _TIMING_S)
+    wrong = int(np.sum(block.payload != payload))
+    starts = [np.packbits(bits[:64]).tobytes().hex() + "..." for bits in (payload, block.payload)]
+    return Scene(
+        f"Turbo: {len(payload):,} bits in {len(grant.block_sizes)} code blocks, Eb/N0 {ebn0_db} dB",
+        ("", "sent", "found"),
+        [
+            ("payload", *starts),
+            ("wrong bits", f"{np.sum((llr < 0) != coded):,} on the way", f"{wrong} after decoding"),
+            ("CRC", "", "passes" if block.crc_ok else "fails"),
+        ],
+        block.crc_ok and not wrong,
+        f"{1e6 * timing.median_s:,.0f} us for the transport block, "
+        f"{len(payload) / timing.median_s / 1e6:,.1f} Mbit/s.",
+    )
+
+
+def _amplifiers(backend: str, threads: int | None, seed: int) -> Scene:
+    rng, antennas, rate_hz, band_hz = generator(seed), 8, 491.52e6, 100e6
+    array = channel.AmplifierArray(
+        channel.RappAmplifier(), antennas=antennas, spread=0.1, seed=seed
+    )
+
+    def signal() -> np.ndarray:
+        seeds = rng.integers(2**32, size=antennas).tolist()
+        return np.stack(
+            [
+                dpd.ofdm_signal(samples=32768, sample_rate_hz=rate_hz, bandwidth_hz=band_hz, seed=s)
+                for s in seeds
+            ]
+        )
+
+    training, fresh = signal(), signal()
+    basis = dpd.memory_polynomial(order=7, taps=4)
+    model = dpd.fit_predistorter(training, array(training), basis, backend=backend, threads=threads)
+    stream = dpd.Predistorter(model, backend=backend, threads=threads)
+    outputs = array(fresh), array(stream.process(fresh))
+    timing = measure(lambda: stream.process(fresh), _TIMING_S)
+    leakage = [dpd.aclr(y, sample_rate_hz=rate_hz, bandwidth_hz=band_hz).worse_db for y in outputs]
+    error = [dpd.nmse_db(fresh, y, remove_gain=True) for y in outputs]
+    return Scene(
+        f"Predistortion: {antennas} simulated amplifiers, order 7, 4 taps",
+        ("worst antenna", "as it is", "linearised"),
+        [
+            ("ACLR", *(f"{np.max(value):.1f} dB" for value in leakage)),
+            ("NMSE", *(f"{np.max(value):.1f} dB" for value in error)),
+        ],
+        bool(np.all(leakage[1] < leakage[0] - 5)),
+        f"{fresh.size / timing.median_s / 1e6:,.0f} million samples a second, host to host.",
+    )
+
+
+SCENES = {"prach": _random_access, "turbo": _transport_block, "dpd": _amplifiers}

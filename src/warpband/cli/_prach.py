@@ -1,0 +1,100 @@
+"""``warpband prach``."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from warpband.cli import _common
+from warpband.cli._common import Backend, Json, Seed, Threads
+
+if TYPE_CHECKING:
+    from warpband.sim import Conformance
+
+app = typer.Typer(help="5G NR random access.")
+
+_SOURCES = (
+    "The required figures come from published implementations, not from the specification's text:\n"
+    "cross-checked where two agree, single source, or unverified."
+)
+
+
+@app.command()
+def conformance(
+    format: Annotated[list[str] | None, typer.Option(help="Only this format; may repeat.")] = None,
+    ports: Annotated[
+        list[int] | None, typer.Option(help="Only 2, 4 or 8 ports; may repeat.")
+    ] = None,
+    trials: Annotated[int, typer.Option(help="Occasions at each SNR, and of noise alone.")] = 2000,
+    seed: Seed = 0,
+    backend: Backend = None,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Run the tests of TS 38.104 8.4, and find the margin on each. Exits with 1 if one fails.
+
+    Example: warpband prach conformance --format B4 --ports 2
+    """
+    from warpband import sim
+    from warpband._runtime import checks
+
+    rows = list(enumerate(sim.prach_requirements()))
+    known = dict.fromkeys(row.config.format for _, row in rows)
+    formats = [checks.choice("--format", name.upper(), known) for name in format or known]
+    counts = [checks.choice("--ports", count, (2, 4, 8)) for count in ports or (2, 4, 8)]
+    rows = [(i, row) for i, row in rows if row.config.format in formats and row.ports in counts]
+    first_seed = 1000 * checks.integer("--seed", seed, 0, 2**63)
+    running = (
+        sim.prach_conformance(
+            row, trials=trials, seed=first_seed + i, backend=backend, threads=threads
+        )
+        for i, row in rows
+    )
+    records = [_record(o) for o in _common.with_progress(running, "Testing", len(rows))]
+    passed = sum(record["passed"] for record in records)
+    if json:
+        _common.print_json({"trials": trials, "seed": seed, "rows": records})
+    else:
+        header: tuple[str, ...] = (
+            "format",
+            ">kHz",
+            ">ports",
+            "channel",
+            ">required dB",
+            ">ours dB",
+            ">95 % interval",
+        )
+        header += ">margin dB", ">detected", ">false alarms", "", "requirement"
+        _common.print_table("SNR for 99 % detection", header, map(_cells, records))
+        print(f"{passed} of {len(records)} pass. {_SOURCES}")
+    if passed < len(records):
+        raise typer.Exit(1)
+
+
+def _record(outcome: "Conformance") -> dict[str, Any]:
+    row = outcome.requirement
+    return {
+        "format": row.config.format,
+        "spacing_hz": row.config.spacing_hz,
+        "ports": row.ports,
+        "channel": "TDLC300-100" if row.fading else "AWGN",
+        "required_snr_db": row.snr_db,
+        "snr_db": outcome.snr_db,
+        "snr_interval_db": outcome.snr_interval_db,
+        "margin_db": outcome.margin_db,
+        "detected": 1 - outcome.misses.rate,
+        "detected_interval": [1 - edge for edge in outcome.misses.interval[::-1]],
+        "false_alarms": outcome.false_alarms.rate,
+        "false_alarms_interval": outcome.false_alarms.interval,
+        "passed": outcome.passed,
+        "source": row.source,
+    }
+
+
+def _cells(r: dict[str, Any]) -> tuple[object, ...]:
+    return (
+        *(r["format"], f"{r['spacing_hz'] / 1e3:g}", r["ports"], r["channel"]),
+        *(f"{r['required_snr_db']:.1f}", f"{r['snr_db']:.1f}"),
+        "{:.1f} to {:.1f}".format(*r["snr_interval_db"]),
+        *(f"{r['margin_db']:.1f}", f"{r['detected']:.2%}", f"{r['false_alarms']:.2%}"),
+        *("pass" if r["passed"] else "FAIL", r["source"]),
+    )

@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from warpband import cli
+from warpband._runtime.backend import available
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            cli.main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_info_names_each_back_end_and_the_remedy(run):
+    facts = json.loads(run("info --json --backend auto")[1])
+    assert [name for name, own in facts["backends"].items() if own["available"]] == available()
+    assert facts["backend"] == available()[0]
+    status, text, _ = run("info")
+    assert (status, f"{facts['backends']['cpu']['vector_bits']}-bit" in text) == (0, True)
+    assert (facts["backends"]["cuda"]["remedy"] or "compute capability") in text
+
+
+def test_demo(run, backend):
+    status, text, _ = run(f"demo --backend {backend}")
+    assert (status, text.count("Correct."), f"Running on {backend}" in text) == (0, 3, True)
+
+
+def test_demo_as_json(run):
+    scenes = json.loads(run("demo --json --seed 3")[1])
+    assert all(scenes[name]["correct"] for name in ("prach", "turbo", "dpd"))
+
+
+@pytest.mark.parametrize("block", ["prach", "turbo"])
+def test_bench(run, fast_backend, block):
+    rows = json.loads(run(f"bench --block {block} --backend {fast_backend} --seconds 0 --json")[1])
+    assert {(row["block"], row["backend"]) for row in rows["rows"]} == {(block, fast_backend)}
+    assert all(0 < row["median_s"] <= row["p99_s"] for row in rows["rows"])
+
+
+def test_conformance(run):
+    status, text, _ = run("prach conformance --format c0 --ports 8 --trials 500")
+    assert (status, text.count("  pass  "), text.count("unverified")) == (0, 4, 5)
+    rows = json.loads(run("prach conformance --format 0 --ports 2 --trials 500 --json")[1])["rows"]
+    assert [(row["required_snr_db"], row["passed"]) for row in rows] == [
+        (-14.5, True),
+        (-6.6, True),
+    ]
+
+
+def test_study(run):
+    status, text, _ = run("turbo study --frames 1 --backend cpu")
+    assert status == 0
+    assert all(words in text for words in ("Table II", "(4.26)", "NII+TS-4", "tuned default"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("demo --backend gpu", "backend must be one of"),
+        ("bench --block ldpc", "block must be one of"),
+        ("bench --seconds soon", "--seconds"),
+        ("prach conformance --format B1", "--format must be one of"),
+        ("prach conformance --trials 3", "trials must be"),
+        ("prach listen", "listen"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(run, line, cause):
+    status, text, error = run(line)
+    assert (status, text, error.count("\n")) == (2, "", 1)
+    assert cause in error
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "warpband", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "demo" in done.stdout
+    assert not imported & {"numpy", "numba", "scipy", "cupy"}
