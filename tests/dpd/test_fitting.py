@@ -164,6 +164,12 @@ def test_bad_settings_are_named(samples, settings, message):
         dpd.fit_predistorter(ofdm(samples), RAPP(ofdm(samples)), **settings)
 
 
+def test_one_sample_of_delay_is_fitted_with_a_warning(caplog):
+    model = dpd.fit_amplifier(ofdm(), delayed(ofdm(), 1), MP16, backend="cpu")
+    assert "one sample apart" in caplog.text
+    np.testing.assert_allclose(model.coefficients[0], np.eye(16)[1], atol=1e-5)
+
+
 def test_the_closed_loop_beats_one_pass(backend):
     amplifier, x, drives = channel.RappAmplifier(saturation=0.7), ofdm(antennas=2), []
 

@@ -108,7 +108,7 @@ def test_an_unaligned_capture_fits_as_the_aligned_one_does():
 
 
 def independent(signal, antennas):
-    """Copies of a recording, far enough apart to be unrelated, and made circular so as not to jump."""
+    """Copies of a recording, far enough apart to be unrelated, and filtered so as not to jump."""
     spectrum = np.fft.fft(signal) * (abs(np.fft.fftfreq(len(signal), 1 / 983.04)) < 100)
     return np.stack([np.roll(np.fft.ifft(spectrum), 2003 * k) for k in range(antennas)])
 

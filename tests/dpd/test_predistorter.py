@@ -239,6 +239,17 @@ def test_gpu_views_at_any_alignment(cupy, source, sink):
     np.testing.assert_allclose(out.get(), expected, atol=1)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("format", ["complex64", "float16"])
+def test_a_block_long_enough_for_each_gpu_thread_to_take_turns(cupy, format):
+    samples = 22_001 * cupy.cuda.Device().attributes["MultiProcessorCount"] | 1
+    model, x = random_model(MP16, 3, limit=0.5), noise(3, samples)
+    x = x if format == "complex64" else pairs(x, format)
+    y = model(cupy.asarray(x), backend="cuda").get()
+    tolerance = 2e-6 if format == "complex64" else 5e-4
+    assert abs(y - model(x, backend="reference")).max() < tolerance
+
+
 @pytest.mark.parametrize("allocate", [np.empty, warpband.pinned_empty])
 def test_a_long_host_block_goes_through_in_pieces(cupy, allocate):
     model, x = random_model(MP16, 64), allocate((64, 70_001), np.complex64)

@@ -36,7 +36,7 @@ def path(x, delay, gain=1, frequency=0, length=None):
 def test_alignment_finds_delay_gain_and_frequency(delay, frequency, length):
     x, gain = ofdm(), 40 * np.exp(2j)
     found = dpd.align(x, path(x, delay, gain, frequency, length) + noise(length, level=0.02))
-    assert found.delay_samples == pytest.approx(delay, abs=0.005)
+    assert found.delay_samples == pytest.approx(delay, abs=0.003)
     assert found.frequency_offset == pytest.approx(frequency, abs=2e-8)
     assert found.gain == pytest.approx(gain, rel=0.003)
     assert found.coherence > 0.999
@@ -52,6 +52,13 @@ def test_each_antenna_has_its_own_path_and_distortion_is_no_offset():
     np.testing.assert_allclose(found.delay_samples, [-7.25, 0, 30.5], atol=0.01)
     np.testing.assert_array_equal(found.frequency_offset, 0)
     assert (found.start, found.sent.shape) == (7, found.captured.shape)
+
+
+def test_a_narrow_band_in_a_short_capture():
+    x = dpd.ofdm_signal(samples=2000, sample_rate_hz=100, bandwidth_hz=3, subcarriers=300, seed=1)
+    assert dpd.align(x, path(x, -328.4, length=900)).delay_samples == pytest.approx(
+        -328.4, abs=1e-3
+    )
 
 
 def test_a_looped_signal_is_aligned_with_a_whole_repeat():

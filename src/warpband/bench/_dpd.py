@@ -94,7 +94,8 @@ def _streamed(setup: Setup, name: str, model: dpd.Model, block: Array, out: Arra
     samples = _ANTENNAS * block.shape[1]
     call = functools.partial(stream.process, block, out=out)
     result = row("dpd", case, setup, call, samples / 1e9, "GS/s", arrays.on_gpu(block))
-    return replace(result, details={"antennas_at_500_MS/s": result.rate // 0.5})
+    sustained = {f"antennas_at_{rate}_MS/s": 1e3 * result.rate // rate for rate in (100, 500)}
+    return replace(result, details=sustained)
 
 
 def _against(result: Row, name: str, seconds: float) -> Row:
@@ -153,7 +154,7 @@ def _two_way_s(source: HostArray, sink: HostArray, seconds: float) -> float:
 
 
 def _with_numpy(signal: HostArray, coefficients: HostArray) -> HostArray:
-    """The baseline: Horner's rule in complex64, antenna by antenna so that it stays in the cache."""
+    """The baseline: Horner's rule in complex64, an antenna at a time to stay in the cache."""
     result = np.zeros_like(signal)
     for x, y, table in zip(signal, result, coefficients.astype(np.complex64), strict=True):
         power = x.real**2 + x.imag**2
@@ -175,10 +176,10 @@ def _fit(setup: Setup, name: str, basis: dpd.Basis) -> Row:
     array = channel.AmplifierArray(channel.RappAmplifier(), antennas=antennas, spread=0.1, seed=1)
     sent = _signal(_FIT_SAMPLES, "complex64")[:antennas]
     captured = array(sent)
-    given = map(cp.asarray, (sent, captured)) if on_gpu else (sent, captured)
-    call = functools.partial(dpd.fit_predistorter, *given, basis, backend=setup.backend)
+    x, y = map(cp.asarray if on_gpu else np.asarray, (sent, captured))
+    call = functools.partial(dpd.fit_predistorter, x, y, basis, backend=setup.backend)
     linearised = array(call()(sent, backend=setup.backend))
-    before, after = (dpd.nmse_db(sent, y, remove_gain=True) for y in (captured, linearised))
+    before, after = (dpd.nmse_db(sent, v, remove_gain=True) for v in (captured, linearised))
     require((after < before - 10).all(), case)
     result = row("dpd", case, setup, call, sent.size / 1e6, "MS/s", on_gpu)
     return replace(result, details={"least_nmse_gain_db": float((before - after).min())})

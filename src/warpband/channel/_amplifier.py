@@ -39,7 +39,7 @@ class _FilteredAmplifier(abc.ABC):
             object.__setattr__(self, name, tuple(taps.astype(complex).tolist()))
 
     def __call__(self, signal: Any) -> Array:
-        """The output for complex ``[..., samples]``, as complex64, computed where the input lies."""
+        """The output for complex ``[..., samples]``, as complex64, computed where it lies."""
         drive = _filtered(complex_signal(signal), self.input_filter)
         power = (drive.real**2 + drive.imag**2) / self.saturation**2
         turn = arrays.namespace(drive).exp(1j * self.phase_rad * power / (1 + power))

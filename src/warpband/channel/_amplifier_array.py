@@ -1,4 +1,4 @@
-"""An array of amplifiers that differ from each other, and whose inputs leak into their neighbours'."""
+"""An array of amplifiers that differ from each other, with crosstalk between their inputs."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +17,7 @@ class AmplifierArray:
     """Copies of one ``amplifier``: any function of ``[samples]``, such as a fitted ``dpd.Model``.
 
     Antenna i gives ``g_i * amplifier(d_i * u_i) / d_i``, where ``u_i`` is its own signal plus those
-    of its ``neighbours`` (by default the next in a line), each at ``coupling_db``. ``spread`` is the
+    of its ``neighbours`` (by default the next in a line) at ``coupling_db``. ``spread`` is the
     standard deviation of the logarithms of the drive d and of the gain g, and of g's phase in
     radians: each copy then compresses at its own level.
     """

@@ -65,9 +65,9 @@ def align(sent: Any, captured: Any, *, frequency_offset: bool = True) -> Alignme
     for antenna, path in enumerate(paths):
         if path.coherence < _MIN_COHERENCE:
             raise InputError(
-                f"captured must contain sent, but on antenna {antenna} they do not correlate at any "
-                f"delay (at best {path.coherence:.2f}). Check the sample rates (dpd.resample), and "
-                "whether I and Q are swapped"
+                f"captured must contain sent, but on antenna {antenna} they do not correlate "
+                f"at any delay (at best {path.coherence:.2f}). Check the sample rates "
+                "(dpd.resample), and whether I and Q are swapped"
             )
     spans = [_covered(x.shape[1], y.shape[1], path.delay) for path in paths]
     common = range(max(span.start for span in spans), min(span.stop for span in spans))
@@ -105,7 +105,7 @@ def _find_path(x: HostArray, y: HostArray, search: bool) -> _Path:
 
 
 def _best_lag(x: HostArray, y: HostArray) -> int:
-    """The whole delay of the correlation's peak; of a repeating signal's equal peaks, the nearest."""
+    """The whole delay of the correlation's peak; of equal peaks (a loop), the nearest."""
     from scipy import signal
 
     lags = signal.correlation_lags(len(y), len(x))
@@ -130,10 +130,20 @@ def _refined(x: HostArray, y: HostArray, lag: int, search: bool) -> _Path:
     spectrum = fft.fft(_turned(b, -frequency), size) * fft.fft(a, size).conj()
     fraction, peak = _summit(spectrum, 2 * np.pi * fft.fftfreq(size), np.arange(-3, 4) / 2, 0.5)
     coherence = min(peak / size / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-300), 1)
+    fraction += _remaining_delay(a, _undone(b, _Path(fraction, frequency, 0), range(len(a))))
     if search:
         steady = _undone(y, _Path(fraction, frequency, 0), range(len(x)))
         frequency = _tone(_turned(steady * x.conj(), frequency))
     return _Path(lag + fraction, frequency, float(coherence))
+
+
+def _remaining_delay(x: HostArray, y: HostArray) -> float:
+    """From ``y ~ gain (x - delay x')``. The ends bias a correlation's peak, but not this."""
+    inside = range(len(x) // 16, len(x) - len(x) // 16)
+    later, earlier = (_undone(x, _Path(shift, 0, 0), inside) for shift in (0.05, -0.05))
+    columns = np.stack([x[inside], (earlier - later) / 0.1], axis=1)
+    (gain, slope), _, rank, _ = np.linalg.lstsq(columns, y[inside], rcond=1e-3)
+    return float(np.clip((slope / gain).real, -2, 2)) if rank == 2 and gain else 0.0
 
 
 def _turned(values: HostArray, frequency: float, origin: float = 0) -> HostArray:
@@ -158,7 +168,7 @@ def _tone(product: HostArray) -> float:
 def _summit(
     values: HostArray, slopes: HostArray, grid: HostArray, reach: float
 ) -> tuple[float, float]:
-    """The t near the grid's best point that maximises ``|sum values exp(j slopes t)|``, and that."""
+    """Place and height of the peak of ``|sum values exp(j slopes t)|`` near the grid's best t."""
     from scipy import optimize
 
     def depth(t: float) -> float:

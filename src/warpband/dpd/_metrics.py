@@ -91,8 +91,8 @@ def aclr(
 ) -> Aclr:
     """The power in one carrier's width just outside each band edge, over the strongest carrier's.
 
-    The band is centred, and split evenly into ``carriers``. Frames are those of `spectrum`. It warns
-    where the signal's own width contradicts ``bandwidth_hz``.
+    The band is centred, and split evenly into ``carriers``. Frames are those of `spectrum`. It
+    warns where the signal's own width contradicts ``bandwidth_hz``.
     """
     original = Signal.of("signal", signal)
     frequency_hz, bins = _frames(original.audible(), sample_rate_hz, frame_length)

@@ -87,7 +87,7 @@ class Interpolator:
         self._history = None
 
     def _filtered(self, padded: Array) -> Array:
-        """Frames of the input times a banded matrix: BLAS is far quicker at it than a filter loop."""
+        """Frames of the input times a banded matrix, so that BLAS does the work on either side."""
         xp, span = arrays.namespace(padded), 2 * self._half
         antennas, samples = len(padded), padded.shape[1] - span
         frames = -(-samples // span)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from warpband._runtime import arrays
 from warpband._runtime.arrays import INT16_FULL_SCALE, Array, HostArray
@@ -65,7 +64,7 @@ class Signal:
     def audible(self) -> HostArray:
         """As `finite`, and refused if an antenna is silent."""
         values = self.finite()
-        require_audible(self.name, values.any(axis=1))
+        require_audible(self.name, np.count_nonzero(values, axis=1))
         return values
 
     def alike(self, result: Array) -> Array:
@@ -78,7 +77,7 @@ class Signal:
 
 
 def not_finite(name: str) -> InputError:
-    return InputError(f"{name} must be finite, got NaN or infinite samples (not finite)")
+    return InputError(f"{name} must be finite, but some of its samples are not finite (NaN or inf)")
 
 
 def require_audible(name: str, levels: HostArray) -> None:
@@ -105,11 +104,11 @@ def shape_of(antennas: int, samples: int, format: Format) -> tuple[int, ...]:
     return (antennas, samples) if format == "complex64" else (antennas, samples, 2)
 
 
-def decode(rows: Array, dtype: DTypeLike = np.complex128) -> Array:
+def decode(rows: Array, dtype: Any = np.complex128) -> Array:
     """Rows in any format as complex numbers, which may be the rows themselves."""
     if rows.ndim == 2:
         return rows.astype(dtype, copy=False)
-    parts = rows.astype(np.finfo(np.dtype(dtype)).dtype, order="C")
+    parts = rows.astype(np.finfo(dtype).dtype, order="C")
     if rows.dtype == np.int16:
         parts /= INT16_FULL_SCALE
     return parts.view(dtype)[..., 0]

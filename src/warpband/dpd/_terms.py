@@ -14,7 +14,7 @@ _CPU_SAMPLES_AT_ONCE, _GPU_SAMPLES_AT_ONCE = 1 << 14, 1 << 21
 
 
 class Window:
-    """A stretch of every branch's signal, with the samples before and after that a basis reaches."""
+    """A stretch of every branch's signal, with the margins that a basis reaches."""
 
     def __init__(self, basis: Basis, branches: list[Array]) -> None:
         self._terms = basis.terms
@@ -24,7 +24,7 @@ class Window:
         self._samples = branches[0].shape[1] - basis.memory_samples - basis.look_ahead_samples
 
     def carriers(self) -> Iterator[tuple[Array, list[tuple[int, Array]]]]:
-        """Each product of complex factors, with the index and real factor of the terms that have it.
+        """Each product of complex factors, with the index and real factor of each of its terms.
 
         A term is the two multiplied. Every array is ``[antennas, samples]``.
         """
@@ -94,6 +94,6 @@ def evaluate(basis: Basis, coefficients: Any, padded: Array) -> Array:
 
 
 def limited(values: Array, limit: Any) -> Array:
-    """``values`` scaled down to the magnitude ``limit`` (``[antennas]``) wherever they exceed it."""
+    """``values`` scaled down to the magnitude ``limit`` (``[antennas]``) where they exceed it."""
     xp = arrays.namespace(values)
     return values / xp.maximum(abs(values) / xp.asarray(limit)[:, None], 1)

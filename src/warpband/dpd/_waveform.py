@@ -61,9 +61,9 @@ def reduce_crest_factor(
 ) -> Array:
     """Clip to ``papr_db`` over the mean power, and keep only the in-band part of what was cut off.
 
-    Nothing is added outside the band, so ACLR stays and EVM pays. Filtering regrows the peaks, which
-    come nearer to the goal with each iteration. The filter is circular, over the whole signal.
-    Returns complex64, computed where ``signal`` lies.
+    Nothing is added outside the band, so ACLR stays and EVM pays. Filtering regrows the peaks,
+    which come nearer to the goal with each iteration. The filter is circular, over the whole
+    signal. Returns complex64, computed where ``signal`` lies.
     """
     original = Signal.of("signal", signal)
     ratio = 10 ** (checks.number("papr_db", papr_db, 0, 40) / 10)

@@ -52,9 +52,9 @@ def learn_predistorter(
 
     ``amplifier`` is called ``iterations`` times, with complex64 shaped and placed like ``signal``,
     and returns its capture; one that is not aligned is passed through `align`. The first call is
-    without predistortion, and is fitted as by `fit_predistorter`, whose settings these are. Each
-    further one fits the model to the last drive plus ``Q(signal) - Q(capture / target_gain)``: a
-    Newton step, with Q a small model of the amplifier's inverse. A correction that made things worse
+    without predistortion, and starts the model as `fit_predistorter` does, whose settings these
+    are. Each further one fits the model to the last drive plus ``Q(signal) - Q(capture / gain)``:
+    a Newton step, with Q a small model of the amplifier's inverse. A step that made things worse
     is taken back and halved.
     """
     if not callable(amplifier):
@@ -112,7 +112,7 @@ class _Loop:
         return space.read(captured.name, captured.rows), found
 
     def _aligned(self, captured: Signal) -> HostArray:
-        """Where the capture does not cover the signal, the signal stands in: no error, no change."""
+        """Where the capture does not cover the signal, that stands in, as if without error."""
         wanted = arrays.to_host(self.wanted)
         found = align(wanted, arrays.to_host(captured.rows))
         rows = wanted * np.abs(found.gain)[:, None]
@@ -122,9 +122,9 @@ class _Loop:
     def regression(
         self, source: Array, target: Array, divisor: HostArray | None = None
     ) -> Regression:
-        signals = (replace(self._signal, rows=rows) for rows in (source, target))
+        first, second = (replace(self._signal, rows=rows) for rows in (source, target))
         return Regression(
-            self._space, *signals, np.ones(len(source)) if divisor is None else divisor
+            self._space, first, second, np.ones(len(source)) if divisor is None else divisor
         )
 
     def column(self, values: HostArray) -> Array:

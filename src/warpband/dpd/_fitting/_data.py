@@ -1,6 +1,7 @@
 """What was sent and what was captured, read in pieces on the side where the fit runs."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ MIN_SAMPLES = 32
 _LAGS = range(-2, 3)
 _MIN_COHERENCE = 0.5
 _USE_ALIGN = "; dpd.align(sent, captured) gives aligned signals"
+
+_log = logging.getLogger("warpband")
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,8 @@ def survey(space: Workspace, sent: Signal, captured: Signal) -> Survey:
 
 def require_aligned(found: Survey) -> None:
     if found.aligned.all():
+        if (found.coherence.max(axis=1) > 1.001 * found.coherence[:, _LAGS.index(0)]).any():
+            _log.warning("sent and captured are about one sample apart%s", _USE_ALIGN)
         return
     antenna = int(np.argmin(found.aligned))
     best = found.coherence[antenna].max()

@@ -60,7 +60,7 @@ def fit_predistorter(
     """A predistorter by indirect learning: ``model(captured / target_gain) ~ sent``.
 
     Ahead of the amplifier, it makes the two together a gain of ``target_gain``. That is by default
-    the peak gain ``max|captured| / max|sent|``, the most that the amplifier can keep up at its peak.
+    the peak gain ``max|captured| / max|sent|``, the most that the amplifier keeps up at its peak.
     ``limit`` is by default ``max|sent|``, the largest drive that the capture covers. Each is one
     number, or one for each antenna. ``ridge`` is as in `fit_amplifier`.
 

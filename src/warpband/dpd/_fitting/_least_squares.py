@@ -12,7 +12,7 @@ def solve(gram: HostArray, plain: int | None, ridge: float | None) -> tuple[Host
     """Coefficients pulled towards a gain on the term ``plain``, and the ridge that pulled them.
 
     An oversampled signal leaves the response out of band undetermined, and a predistorter works
-    just there. The ridge settles it. Left to itself it equals the error that no coefficients remove,
+    just there. The ridge settles it. Left to itself it equals the error that no fit removes,
     so noise is not fitted, while clean data is still fitted exactly.
     """
     unit, norms = _with_unit_columns(gram)
@@ -42,7 +42,7 @@ def error_of(gram: HostArray, coefficients: HostArray) -> HostArray:
 def _with_unit_columns(gram: HostArray) -> tuple[HostArray, HostArray]:
     norms = np.sqrt(np.diagonal(gram, axis1=1, axis2=2)[:, :-1].real)
     norms[norms == 0] = 1  # The columns of a missing neighbour.
-    return gram[:, :-1, :-1] / norms[:, None] / norms[..., None], norms
+    return gram[:, :-1, :-1] * (1 / (norms[:, None] * norms[..., None])), norms
 
 
 def condition_number(gram: HostArray) -> HostArray:

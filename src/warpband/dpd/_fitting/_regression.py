@@ -1,5 +1,6 @@
 """Normal equations, summed piece by piece in float64, on the CPU or on a GPU."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError
 from warpband.dpd import _terms
 from warpband.dpd._basis import Basis, branch_sources
+from warpband.dpd._fitting import _cuda
 from warpband.dpd._fitting._data import Workspace
 from warpband.dpd._model import Model
 from warpband.dpd._samples import Signal
@@ -56,13 +58,15 @@ class Regression:
         group = min(max(budget // max(length, columns), 1), len(antennas))
         step = max(budget // group, _SHORTEST_PIECE)
         pieces = [s[start : start + step] for s in stretches for start in range(0, len(s), step)]
+        gpu = self.space.gpu
+        columns_of = _cuda.Columns(basis, gpu) if gpu else functools.partial(_columns, basis)
         for first in range(0, len(antennas), group):
             feeds = [sources[antenna] for antenna in antennas[first : first + group]]
             total = self.space.xp.zeros((len(feeds), 2 * columns, 2 * columns))
             with np.errstate(over="ignore", invalid="ignore"):
                 for rows in pieces:
                     for piece in self._read(basis, feeds, rows):
-                        parts = _columns(basis, *piece)
+                        parts = columns_of(*piece)
                         total += parts @ parts.transpose(0, 2, 1)
                 re, im = slice(0, None, 2), slice(1, None, 2)
                 imag = total[:, re, im] - total[:, im, re]
@@ -89,9 +93,9 @@ class Regression:
 class RehearsedRegression(Regression):
     """Indirect learning on the capture, and also on a simulated capture with predistortion on.
 
-    A rich basis can undo the capture's regrowth by filtering it away. That fits well and predistorts
-    badly, since a clean signal has nothing to filter. The simulated capture has little regrowth, so
-    only a true inverse fits both.
+    A rich basis can undo the capture's regrowth by filtering it away. That fits well and
+    predistorts badly, since a clean signal has nothing to filter. The simulated capture has little
+    regrowth, so only a true inverse fits both.
     """
 
     first_guess: Model
@@ -114,17 +118,16 @@ class RehearsedRegression(Regression):
         yield [output], drive[:, skipped : skipped + len(rows)]
 
 
-def _columns(basis: Basis, branches: list[Array], target: Array) -> Array:
+def _columns(basis: Basis, branches: list[HostArray], target: HostArray) -> HostArray:
     """``[antennas, 2 * columns, rows]``: each column's real part, then its imaginary part.
 
     A real matrix times its own transpose needs no conjugate copy, and BLAS does only half of it.
     """
-    xp = arrays.namespace(target)
     antennas, rows = target.shape
-    parts = xp.empty((antennas, len(basis) + 1, 2, rows))
+    parts = np.empty((antennas, len(basis) + 1, 2, rows))
     for carrier, members in _terms.Window(basis, branches).carriers():
-        planes = xp.stack([carrier.real, carrier.imag], axis=1)
+        planes = np.stack([carrier.real, carrier.imag], axis=1)
         for index, envelope in members:
-            xp.multiply(planes, envelope[:, None], out=parts[:, index])
+            np.multiply(planes, envelope[:, None], out=parts[:, index])
     parts[:, -1, 0], parts[:, -1, 1] = target.real, target.imag
     return parts.reshape(antennas, -1, rows)

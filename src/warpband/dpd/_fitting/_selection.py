@@ -111,7 +111,8 @@ def choose_basis(regression: Regression, ridge: float | None) -> tuple[Basis, Ho
 
 
 def _restricted(gram: HostArray, columns: list[int]) -> HostArray:
-    return gram[:, *np.ix_([*columns, -1], [*columns, -1])]
+    kept = np.array([*columns, -1])
+    return gram[:, kept[:, None], kept]
 
 
 def _order_major(term: Term) -> tuple[object, ...]:

@@ -29,7 +29,7 @@ _MAX_UNROLLED_TAPS = 8
 
 
 def _steps(plan: Plan) -> tuple[HostArray, HostArray, int, int]:
-    """Each carrier's counts of envelopes and factors, and where in the planes each of them starts."""
+    """Each carrier's counts of envelopes and factors, and where in the planes each starts."""
     counts, offsets = [], []
     for factors, envelopes in plan.carriers:
         counts.append((len(envelopes), max(len(factors), 1)))

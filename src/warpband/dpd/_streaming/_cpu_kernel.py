@@ -45,7 +45,7 @@ HALVES = host.converts_halves()
 TILE = 512
 ROW = TILE + MAX_DELAY + MAX_LOOK_AHEAD + 81  # Whole cache lines, and no two planes 4 KB apart.
 SUM_RE, SUM_IM, ZEROS, _, ONES, RE, IM, MINUS_IM, LEVEL = range(0, 9 * ROW, ROW)
-"""Where each plane starts. Two hold zeros; those of the level's second, third, ... power follow the last."""
+"""Where each plane starts. ZEROS is two planes, and the level's higher powers follow it."""
 COMPLEX64, FLOAT16, INT16 = range(3)
 
 
@@ -87,7 +87,7 @@ def _keep(planes: Any, at: int, re: Any, im: Any, odd: bool) -> None:
 def _unpack(
     words: Any, format: int, first: int, count: int, scale: Any, odd: bool, planes: Any, at: int
 ) -> None:
-    """Whole vectors of samples, from number ``first`` of an array of 32-bit words, into the planes."""
+    """Whole vectors of samples, from number ``first`` of an array of words, into the planes."""
     if format == COMPLEX64:
         for n in range(0, count, LANES):
             low = bitcast(load(words, 2 * (first + n)), np.float32) * scale
@@ -118,7 +118,7 @@ def _limited(planes: Any, n: int, limit: Any) -> Any:
 
 @jit.inline
 def _to_int16(part: Any) -> Any:
-    """The nearest int16 (zero for NaN), and 1 in the lanes where it is further off than rounding."""
+    """The nearest int16 (zero for NaN), and 1 in each lane that had to be clipped."""
     value = part * INT16_FULL_SCALE
     inside = (value >= -INT16_FULL_SCALE - 0.5) & (value < INT16_FULL_SCALE - 0.5)
     held = vmin(vmax(select(value == value, value, 0), -INT16_FULL_SCALE), INT16_FULL_SCALE - 1)
@@ -150,7 +150,7 @@ def _pack(planes: Any, at: int, limit: Any, words: Any, format: int, first: int,
 
 @jit.helper
 def _read(
-    words: Any, format: int, first: int, count: int, scale: Any, odd: bool, scratch: Any, at: int
+    words: Any, format: Any, first: int, count: int, scale: Any, odd: bool, scratch: Any, at: int
 ) -> None:
     """Unpack any number of samples. What follows them in the planes is left undefined."""
     planes, spare, spare_read_only = scratch
@@ -167,7 +167,7 @@ def _write(scratch: Any, limit: Any, words: Any, format: int, first: int, count:
     """Pack any number of sums."""
     planes, spare, _ = scratch
     size, rest = _size(format), count % LANES
-    whole, zero = count - rest, np.int64(0)
+    whole, zero = count - rest, 0 * count  # A literal would compile _pack once more.
     clipped = _pack(planes, zero, limit, words, format, first, whole)
     if rest:
         for n in range(count, whole + LANES):

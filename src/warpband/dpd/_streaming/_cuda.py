@@ -20,6 +20,8 @@ from warpband.dpd._samples import Format
 from warpband.dpd._streaming._plan import Plan, Tables, plan_for
 
 _TYPES = {"complex64": "float2", "float16": "__half2", "int16": "short2"}
+_THREADS = 128
+_BLOCKS_TO_FILL = 20  # For each multiprocessor. A shorter block takes fewer turns.
 _PIECE_SAMPLES = 1 << 20
 _MAX_SHIFT = 3  # Samples by which a row may start past a 16-byte boundary.
 
@@ -56,19 +58,25 @@ def _steps(plan: Plan) -> Iterator[tuple[int, int, int, int]]:
 
 @dataclass(frozen=True)
 class _Layout:
-    run: int
-    threads: int
+    """How predistort.cu spreads its work, as tuned on an H100."""
+
     staged: bool
+    run: int = 4
+    blocks: int = 1
+    most_turns: int = 1
 
 
-def _layout(plan: Plan, source: Format, sink: Format) -> _Layout:
-    if plan.span > 8:
-        return _Layout(4, 128, staged=True)
-    return _Layout(4 if "complex64" in (source, sink) or plan.width > 32 else 8, 128, staged=False)
+def _layout(plan: Plan, branches: int, source: Format, sink: Format) -> _Layout:
+    if plan.span > 4 or plan.width > 20 or branches > 1:  # Too much for a thread's registers.
+        return _Layout(staged=True)
+    # More turns spread the cost of loading the coefficients, but scatter the memory accesses.
+    if "complex64" in (source, sink):
+        return _Layout(False, 4, 8 if plan.width <= 6 else 5, -(-plan.width // 4))
+    return _Layout(False, 8, 5 if plan.width <= 16 else 4, plan.width // 2)
 
 
 def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program:
-    layout = _layout(plan, source, sink)
+    layout = _layout(plan, branches, source, sink)
     return Program.beside(
         __file__,
         "predistort.cu",
@@ -80,7 +88,8 @@ def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program
         INPUT=_TYPES[source],
         OUTPUT=_TYPES[sink],
         RUN=layout.run,
-        THREADS=layout.threads,
+        THREADS=_THREADS,
+        BLOCKS=layout.blocks,
         STAGED=layout.staged,
     )
 
@@ -90,6 +99,7 @@ def programs() -> Iterator[Program]:
     for format in _samples.FORMATS:
         yield _program(small, 1, format, format)
     yield _program(plan_for(_basis.memory_polynomial(order=3, taps=1)), 1, "int16", "complex64")
+    yield _program(plan_for(_basis.memory_polynomial(order=9, taps=4)), 1, "complex64", "complex64")
     large = _basis.generalised_memory_polynomial(
         order=4, taps=10, lag=1, lead=1, look_ahead=2, even_orders=True, dc=True
     )
@@ -133,8 +143,7 @@ class Engine:
         if isinstance(rows, np.ndarray):
             self._run_from_host(rows, out)
         else:
-            self._gpu.contiguous("out", out)
-            self._launch(self._gpu.contiguous("block", rows), out)
+            self._launch(self._gpu.contiguous("block", rows), self._gpu.contiguous("out", out))
 
     @functools.cached_property
     def _pipeline(self) -> Pipeline:
@@ -156,11 +165,14 @@ class Engine:
             rows = rows.copy()
         if formats not in self._kernels:
             program = _program(self._plan, self._branches, *formats)
-            layout = _layout(self._plan, *formats)
+            layout = _layout(self._plan, self._branches, *formats)
             self._kernels[formats] = self._gpu.kernel(program, "predistort"), layout
         kernel, layout = self._kernels[formats]
         antennas, samples = rows.shape[:2]
-        grid = -(-(samples + _MAX_SHIFT) // (layout.run * layout.threads)), antennas
+        tiles = -(-(samples + _MAX_SHIFT) // (layout.run * _THREADS))
+        spare = antennas * tiles // (_BLOCKS_TO_FILL * self._gpu.multiprocessors)
+        turns = max(min(layout.most_turns, spare), 1)
+        grid = -(-tiles // turns), antennas
         state = *self._histories, self._clipped
-        kernel(grid, layout.threads, rows, out, samples, *self._tables, *state)
+        kernel(grid, _THREADS, rows, out, samples, turns, *self._tables, *state)
         self._histories.reverse()

@@ -1,23 +1,27 @@
 // A polynomial predistorter, unrolled for one basis.
 //
 // blockIdx.y is the antenna. Each thread makes RUN consecutive outputs, so that it reuses each
-// coefficient and each sample from registers, and stores them 16 bytes at a time. With a short
-// memory it loads its own window straight from global memory (the overlap with its neighbour's
-// comes from the cache). Otherwise (STAGED) the block first converts its tile into shared memory,
-// laid out [position % RUN][position / RUN] so that a warp reads consecutive words.
+// coefficient and each sample from registers, and stores them 16 bytes at a time.
 //
-// Macros: STEPS, the rows of a Step table; SLOTS, coefficients in a branch; BRANCHES; SPAN, samples
-// of state; ODD, whether some envelope has an odd power; INPUT and OUTPUT, sample types; RUN;
-// THREADS; STAGED.
+// A small basis is bound by memory. Each thread keeps all coefficients in registers for several
+// turns, a tile apart, and loads its own window (the overlap with its neighbour's comes from the
+// cache). A large basis (STAGED) is bound by arithmetic. The block converts one tile into shared
+// memory, laid out [position % RUN][position / RUN] so that a warp reads consecutive words.
+//
+// Macros: STEPS, the rows of a Step table; SLOTS, the coefficients of a branch; BRANCHES; SPAN, the
+// samples of state; ODD, whether an envelope has an odd power; INPUT and OUTPUT, the sample types;
+// RUN; THREADS; STAGED; BLOCKS that must fit a multiprocessor at once, unless STAGED.
 #include <cuda_fp16.h>
 #include "common.cuh"
 
+// Those up to HORNER take a coefficient, and it and the next an envelope; two take a factor.
 enum Operation { START_GAIN, START_POLYNOMIAL, HORNER, ADD_TO_GAIN, MULTIPLY, ADD_TO_SUM, ADD_GAIN };
 struct Step {
   int operation, slot, age;
   int power;  // Of the envelope. For a complex factor, 1 takes the conjugate.
 };
 constexpr Step PROGRAM[] = {STEPS};
+constexpr int LENGTH = sizeof PROGRAM / sizeof(Step);
 
 constexpr float FULL_SCALE = 32768;
 constexpr int HALO = (SPAN + 3) / 4 * 4, TILE = RUN * THREADS;
@@ -113,21 +117,33 @@ struct Window {
   __device__ float2 sample(int index) const { return samples[cell(index)]; }
   __device__ float level(int index) const { return levels[cell(index)]; }
 };
+
+struct Coefficients {
+  const float4* table;
+  __device__ float4 pair(int index) const { return __ldg(table + index); }
+};
 #else
+// Into the second-level cache. A prefetch into registers gains nothing: the compiler moves it
+// behind the arithmetic.
+__device__ inline void prefetch(const INPUT* sample) {
+#if __CUDA_ARCH__ >= 750
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(sample));
+#endif
+}
+
 struct Window {
+  static constexpr int PACKETS = (HALO + RUN) / Packet<INPUT>::SIZE;
   float2 samples[HALO + RUN];
 
-  __device__ Window(const Row& row, int first, float scale) {
-    const INPUT* origin = row.block + first - HALO;
-    if (first >= HALO && first + RUN <= row.samples && (size_t)origin % 16 == 0) {
+  __device__ Window(const Row& row, int first, bool aligned, float scale) {
+    if (aligned && first >= HALO && first + RUN <= row.samples) {
+      uint4 packets[PACKETS];
 #pragma unroll
-      for (int i = 0; i < HALO + RUN; i += Packet<INPUT>::SIZE) {
-        const uint4 bits = __ldg((const uint4*)(origin + i));
-        Packet<INPUT> packet;
-        memcpy(&packet, &bits, sizeof bits);
+      for (int i = 0; i < PACKETS; ++i) packets[i] = __ldg((const uint4*)(row.block + first - HALO) + i);
+      INPUT raw[HALO + RUN];
+      memcpy(raw, packets, sizeof raw);
 #pragma unroll
-        for (int k = 0; k < packet.SIZE; ++k) samples[i + k] = decode(packet.samples[k], scale);
-      }
+      for (int i = HALO - SPAN; i < HALO + RUN; ++i) samples[i] = decode(raw[i], scale);
     } else {
 #pragma unroll
       for (int i = HALO - SPAN; i < HALO + RUN; ++i) samples[i] = row.at(first - HALO + i, scale);
@@ -135,6 +151,15 @@ struct Window {
   }
   __device__ float2 sample(int index) const { return samples[index]; }
   __device__ float level(int index) const { return level_of(samples[index]); }
+};
+
+struct Coefficients {
+  float4 pairs[SLOTS / 2];
+  __device__ Coefficients(const float4* table) {
+#pragma unroll
+    for (int i = 0; i < SLOTS / 2; ++i) pairs[i] = __ldg(table + i);
+  }
+  __device__ float4 pair(int index) const { return pairs[index]; }
 };
 #endif
 
@@ -148,7 +173,7 @@ __device__ inline float2 multiply_add(float2 a, float b, float2 c) {
 
 // Steps FROM to TO of the program. Halving the range keeps the templates' depth small.
 template <int FROM, int TO>
-__device__ __forceinline__ void run(const Window& window, const float4* table, Registers& state) {
+__device__ __forceinline__ void run(const Window& window, const Coefficients& table, Registers& state) {
   if constexpr (TO - FROM > 1) {
     run<FROM, (FROM + TO) / 2>(window, table, state);
     run<(FROM + TO) / 2, TO>(window, table, state);
@@ -156,7 +181,7 @@ __device__ __forceinline__ void run(const Window& window, const float4* table, R
     constexpr Step step = PROGRAM[FROM];
     float2 coefficient;
     if constexpr (step.operation <= HORNER) {
-      const float4 two = __ldg(table + step.slot / 2);
+      const float4 two = table.pair(step.slot / 2);
       coefficient = step.slot % 2 ? float2{two.z, two.w} : float2{two.x, two.y};
     }
 #pragma unroll
@@ -178,7 +203,7 @@ __device__ __forceinline__ void run(const Window& window, const float4* table, R
   }
 }
 
-// The limiter and int16's saturation, behind one test that most threads fail.
+// The limiter and int16's saturation, behind one test that lets most threads skip them.
 __device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int first, int samples,
                                      unsigned long long* clipped) {
   const float safe = SATURATES<OUTPUT> ? fminf(limit, 1 - 2 / FULL_SCALE) : limit;
@@ -197,8 +222,32 @@ __device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int fir
   if (count) atomicAdd(clipped, (unsigned long long)count);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) predistort(
-    const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, float scale,
+__device__ inline void store(const float2 (&values)[RUN], OUTPUT* row, int first, int samples) {
+  if (first >= 0 && first + RUN <= samples) {
+#pragma unroll
+    for (int r = 0; r < RUN; r += Packet<OUTPUT>::SIZE) {
+      Packet<OUTPUT> packet;
+#pragma unroll
+      for (int k = 0; k < packet.SIZE; ++k) encode(values[r + k], packet.samples[k]);
+      uint4 bits;
+      memcpy(&bits, &packet, sizeof bits);
+      *(uint4*)(row + first + r) = bits;
+    }
+  } else {
+#pragma unroll
+    for (int r = 0; r < RUN; ++r)
+      if (unsigned(first + r) < samples) encode(values[r], row[first + r]);
+  }
+}
+
+#if STAGED
+#define BOUNDS __launch_bounds__(THREADS)
+#else
+#define BOUNDS __launch_bounds__(THREADS, BLOCKS)
+#endif
+
+extern "C" __global__ void BOUNDS predistort(
+    const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, int turns, float scale,
     const float4* __restrict__ table, const int* __restrict__ sources,
     const float* __restrict__ limits, const float2* __restrict__ history,
     float2* __restrict__ next_history, unsigned long long* clipped) {
@@ -206,37 +255,38 @@ extern "C" __global__ void __launch_bounds__(THREADS) predistort(
   const auto row_of = [&](int source) {
     return Row{input + (size_t)source * samples, history + source * SPAN, samples};
   };
+  const Row own = row_of(antenna);
+  const float limit = limits[antenna];
+  table += antenna * BRANCHES * (SLOTS / 2);
   // Runs start on the output's 16-byte boundaries, wherever the row itself starts.
   output += (size_t)antenna * samples;
-  const int first = (blockIdx.x * THREADS + threadIdx.x) * RUN - (size_t)output % 16 / sizeof(OUTPUT);
+  int first = blockIdx.x * turns * TILE + threadIdx.x * RUN - (size_t)output % 16 / sizeof(OUTPUT);
 
+#if STAGED
   Registers state = {};
 #pragma unroll 1
   for (int branch = 0; branch < BRANCHES; ++branch) {
     const int source = branch ? sources[antenna * BRANCHES + branch] : antenna;
     if (branch && source < 0) break;
-    const Window window(row_of(source), first, scale);
-    run<0, sizeof PROGRAM / sizeof(Step)>(window, table + (antenna * BRANCHES + branch) * (SLOTS / 2), state);
+    run<0, LENGTH>(Window(row_of(source), first, scale), {table + branch * (SLOTS / 2)}, state);
   }
-  limit_outputs(state.sum, limits[antenna], first, samples, clipped);
-
-  if (first >= 0 && first + RUN <= samples) {
-#pragma unroll
-    for (int r = 0; r < RUN; r += Packet<OUTPUT>::SIZE) {
-      Packet<OUTPUT> packet;
-#pragma unroll
-      for (int k = 0; k < packet.SIZE; ++k) encode(state.sum[r + k], packet.samples[k]);
-      uint4 bits;
-      memcpy(&bits, &packet, sizeof bits);
-      *(uint4*)(output + first + r) = bits;
-    }
-  } else {
-#pragma unroll
-    for (int r = 0; r < RUN; ++r)
-      if (unsigned(first + r) < samples) encode(state.sum[r], output[first + r]);
+  limit_outputs(state.sum, limit, first, samples, clipped);
+  store(state.sum, output, first, samples);
+#else
+  const bool aligned = (size_t)(own.block + first) % 16 == 0;
+  const Coefficients coefficients(table);
+#pragma unroll 1
+  for (int turn = 0; turn < turns && first < samples; ++turn, first += TILE) {
+    if (turn + 1 < turns && first + TILE < samples) prefetch(own.block + first + TILE);
+    const Window window(own, first, aligned, scale);
+    Registers state = {};
+    run<0, LENGTH>(window, coefficients, state);
+    limit_outputs(state.sum, limit, first, samples, clipped);
+    store(state.sum, output, first, samples);
   }
+#endif
 
   if (blockIdx.x == 0)
     for (int i = threadIdx.x; i < SPAN; i += THREADS)
-      next_history[antenna * SPAN + i] = row_of(antenna).at(samples - SPAN + i, 1);
+      next_history[antenna * SPAN + i] = own.at(samples - SPAN + i, 1);
 }
