@@ -72,8 +72,10 @@ extern "C" __global__ void assemble(const Block* blocks, const unsigned* powers)
   __threadfence();
   if (atomicAdd(&b.tally->arrived, 1u) + 1 < b.tally->blocks) return;
   __threadfence();
-  const bool all_passed = !__ldcg(&b.tally->failed), agrees = !__ldcg(&b.tally->syndrome), valid = !b.tally->held_nan;
+  const bool all_passed = !__ldcg(&b.tally->failed), agrees = !__ldcg(&b.tally->syndrome),
+             valid = !b.tally->held_nan;
   b.summary[0] = {0, all_passed && agrees && valid, valid};
-  if (b.harq_passed && all_passed && !agrees)  // One passed by chance, and there is no telling which.
+  if (b.harq_passed && all_passed &&
+      !agrees)  // One passed by chance, and there is no telling which.
     for (int i = 0; i < b.tally->blocks; ++i) b.harq_passed[i - b.index] = false;
 }

@@ -10,7 +10,8 @@
 __device__ inline bool is_last(Workspace& global) {
   __threadfence();
   __syncthreads();
-  const bool last = __syncthreads_or(threadIdx.x == 0 && atomicInc(&global.arrived, gridDim.x - 1) == gridDim.x - 1);
+  const bool last = __syncthreads_or(threadIdx.x == 0 &&
+                                     atomicInc(&global.arrived, gridDim.x - 1) == gridDim.x - 1);
   if (last) __threadfence();
   return last;
 }
@@ -46,10 +47,11 @@ __device__ inline void finish_pass(const Occasion& o, unsigned long long key, fl
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-average_ports(const void* input, const Job* jobs, Workspace* global, float* result) {
+    average_ports(const void* input, const Job* jobs, Workspace* global, float* result) {
   const Job job = *jobs;
-  const PortSums sums = average_port(*(Shared*)memory, input, job.kind, blockIdx.x * SYMBOLS * LENGTH,
-                                     global->rows + blockIdx.x * LENGTH);
+  const PortSums sums =
+      average_port(*(Shared*)memory, input, job.kind, blockIdx.x * SYMBOLS * LENGTH,
+                   global->rows + blockIdx.x * LENGTH);
   if (threadIdx.x == 0) global->ports[blockIdx.x] = sums;
   if (!is_last(*global)) return;
   const Occasion o = open(*global, job);
@@ -61,7 +63,7 @@ average_ports(const void* input, const Job* jobs, Workspace* global, float* resu
 
 #if FUSED
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-search_roots(const Job* jobs, Workspace* global, float* result, int row_lanes) {
+    search_roots(const Job* jobs, Workspace* global, float* result, int row_lanes) {
   const Occasion o = open(*global, *jobs);
   make_twiddles(o.shared);
   if (!resume(o)) return;
@@ -72,24 +74,26 @@ search_roots(const Job* jobs, Workspace* global, float* result, int row_lanes) {
 // For other transform sizes a pass is: correlate, cuFFT, find_peak. The spectra are
 // [root][row][image][SIZE], with a block for each here, and a block for each root below.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-correlate(const Job* jobs, const Workspace* global, float2* spectra) {
+    correlate(const Job* jobs, const Workspace* global, float2* spectra) {
   const int image = blockIdx.x % IMAGES, row = blockIdx.x / IMAGES % MAX_ROWS;
   const float2* root = (const float2*)(jobs->cell + 1) + blockIdx.x / (IMAGES * MAX_ROWS) * LENGTH;
   const float weight = global->state.done ? 0 : sqrtf(weight_of(global->state, row));
   for (int n = threadIdx.x; n < SIZE; n += THREADS)
     spectra[(long long)blockIdx.x * SIZE + n] =
-        n < LENGTH && weight > 0 ? correlated(global->rows + row * LENGTH, root, image, n) * weight : float2{};
+        n < LENGTH && weight > 0 ? correlated(global->rows + row * LENGTH, root, image, n) * weight
+                                 : float2{};
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-find_peak(const Job* jobs, Workspace* global, float* result, const float2* profiles) {
+    find_peak(const Job* jobs, Workspace* global, float* result, const float2* profiles) {
   const Occasion o = open(*global, *jobs);
   if (!resume(o)) return;
   profiles += (long long)blockIdx.x * MAX_ROWS * IMAGES * SIZE;
   unsigned long long best = 0;
   for (int point = threadIdx.x; point < SIZE; point += THREADS) {
     float power = 0;
-    for (int term = 0; term < o.state.rows * IMAGES; ++term) power += squared(profiles[term * SIZE + point]);
+    for (int term = 0; term < o.state.rows * IMAGES; ++term)
+      power += squared(profiles[term * SIZE + point]);
     const unsigned long long key = peak_key(__float_as_uint(power), blockIdx.x, point);
     best = key > best ? key : best;
   }

@@ -2,18 +2,22 @@
 #include "peak.cuh"
 #include "removal.cuh"
 
-__device__ inline float distance(float lag) { return fabsf(lag - LENGTH * rintf(lag * (1.0f / LENGTH))); }
+__device__ inline float distance(float lag) {
+  return fabsf(lag - LENGTH * rintf(lag * (1.0f / LENGTH)));
+}
 
 // Whether the peak is a path's copy under a frequency offset, and not another UE.
 __device__ inline bool is_image(const Occasion& o, Peak peak, Path path) {
   const int step = o.cell.doppler_lag[path.root], rows = o.state.live_rows;
   const float ratio = peak.power / path.power, apart = peak.lag - path.lag;
   if (ratio > IMAGE_RATIO) return false;
-  const float above = distance(apart - step), below = distance(apart + step), nearer = fminf(above, below);
+  const float above = distance(apart - step), below = distance(apart + step),
+              nearer = fminf(above, below);
   bool has_offset = false;
   for (int i = 0; i < o.state.path_count; ++i) {
     const Path other = o.state.paths[i];
-    has_offset |= other.offset_removed && other.root == path.root && other.preamble == path.preamble;
+    has_offset |=
+        other.offset_removed && other.root == path.root && other.preamble == path.preamble;
   }
   if (has_offset || distance(step) < SKIRT)
     return fminf(nearer, fminf(distance(apart - 2 * step), distance(apart + 2 * step))) < SKIRT;
@@ -21,7 +25,8 @@ __device__ inline bool is_image(const Occasion& o, Peak peak, Path path) {
   const float expected = 1 / (1 + 4 * (ratio + sqrtf(ratio)));
   const bool noisy = expected * peak.snr < SIGMAS * SIGMAS * sqrtf(rows);
   if (ratio < 0.8f && (noisy || distance(2 * step) < SKIRT)) return true;
-  const Peak opposite = measure<0>(o, path.root, above <= below ? path.lag - step : path.lag + step);
+  const Peak opposite =
+      measure<0>(o, path.root, above <= below ? path.lag - step : path.lag + step);
   return opposite.power > (expected / 4 + rows / peak.snr) * peak.power;
 }
 
@@ -31,10 +36,12 @@ __device__ inline int claim(const Occasion& o, int root, Peak peak) {
     const int preamble = first + lane();
     float delay = LENGTH;
     for (int image = -REACH; image <= REACH; ++image) {
-      const float late = peak.lag + (o.cell.shift[preamble] - image * o.cell.doppler_lag[root]) % LENGTH;
+      const float late =
+          peak.lag + (o.cell.shift[preamble] - image * o.cell.doppler_lag[root]) % LENGTH;
       delay = fminf(delay, late - LENGTH * floorf((late + EARLY) * (1.0f / LENGTH)));
     }
-    if (const unsigned holders = __ballot_sync(WHOLE_WARP, o.cell.root[preamble] == root && delay < o.cell.window)) {
+    if (const unsigned holders =
+            __ballot_sync(WHOLE_WARP, o.cell.root[preamble] == root && delay < o.cell.window)) {
       if (threadIdx.x == __ffs(holders) - 1 && o.state.metric[preamble] == 0)
         o.state.delay[preamble] = delay, o.state.metric[preamble] = peak.metric;
       return first + __ffs(holders) - 1;
@@ -61,15 +68,18 @@ __device__ inline bool take(const Occasion& o, unsigned long long key) {
     const Path path = state.paths[i];
     if (path.root != root) continue;
     if (is_image(o, peak, path)) source = owner = i;
-    else if (owner < 0 && distance(peak.lag - path.lag) < (peak.power < SKIRT_RATIO * path.power ? SKIRT : SAME_PATH))
+    else if (owner < 0 && distance(peak.lag - path.lag) <
+                              (peak.power < SKIRT_RATIO * path.power ? SKIRT : SAME_PATH))
       owner = i;
   }
   const bool is_new = source < 0 || state.paths[source].offset_removed;
   const short preamble = owner >= 0 ? state.paths[owner].preamble : claim(o, root, peak);
-  const Path path = is_new ? Path{peak.lag, peak.power, short(root), preamble, source >= 0} : state.paths[source];
+  const Path path =
+      is_new ? Path{peak.lag, peak.power, short(root), preamble, source >= 0} : state.paths[source];
   __syncthreads();
   if (threadIdx.x == 0) {
-    if (is_new) state.paths[state.path_count++] = path, state.strongest = fmaxf(state.strongest, peak.power);
+    if (is_new)
+      state.paths[state.path_count++] = path, state.strongest = fmaxf(state.strongest, peak.power);
     else state.paths[source].offset_removed = 1;
   }
   if (is_new) make_template(o, root, peak.lag);
@@ -89,8 +99,10 @@ __device__ inline void report(const Occasion& o, float* result) {
   const float power = __fdividef(state.removed[i], state.live_ports * state.subcarriers);
   result[DELAY + i] = found ? state.delay[i] * o.cell.sample_s : __int_as_float(0x7fc00000);
   result[METRIC + i] = state.metric[i];
-  result[POWER + i] = found ? 3.0103f * __log2f(power) + state.energy_db : __int_as_float(0xff800000);
+  result[POWER + i] =
+      found ? 3.0103f * __log2f(power) + state.energy_db : __int_as_float(0xff800000);
   const unsigned bits = __ballot_sync(WHOLE_WARP, found);
   if (lane() == 0) result[FOUND + warp()] = __uint_as_float(bits);
-  if (i == 0) result[RSSI] = state.energy_db - 10 * log10f(PORTS * SYMBOLS * LENGTH), result[DONE] = 1;
+  if (i == 0)
+    result[RSSI] = state.energy_db - 10 * log10f(PORTS * SYMBOLS * LENGTH), result[DONE] = 1;
 }

@@ -34,7 +34,8 @@ __device__ inline float take_moments(const Occasion& o, int image) {
       float weight = 1;
 #pragma unroll
       for (int m = 0; m < MOMENTS; ++m, weight *= frequency(n))
-        sums[2 * m] = fmaf(z.x, weight, sums[2 * m]), sums[2 * m + 1] = fmaf(z.y, weight, sums[2 * m + 1]);
+        sums[2 * m] = fmaf(z.x, weight, sums[2 * m]),
+                 sums[2 * m + 1] = fmaf(z.y, weight, sums[2 * m + 1]);
     }
     const float energy = o.state.energy[row], sum = warp_sums(sums);
     ((float*)o.moments(image, row))[lane() / 2] = energy > DEAD ? sum * rsqrtf(energy) : 0;
@@ -43,7 +44,8 @@ __device__ inline float take_moments(const Occasion& o, int image) {
   for (int j = WARPS - 1 - warp(); j < o.state.dimensions; j += WARPS) {
     float2 sum = {};
 #pragma unroll 5
-    for (int n = lane(); n < LENGTH; n += 32) sum = multiply_add(shape[n], conjugate(o.global.basis[j][n]), sum);
+    for (int n = lane(); n < LENGTH; n += 32)
+      sum = multiply_add(shape[n], conjugate(o.global.basis[j][n]), sum);
     inside += squared(warp_sum(sum));
   }
   return inside;
@@ -76,9 +78,11 @@ __device__ inline float best_offset(const Occasion& o, int images, float& inside
   for (int w = 0; w < WARPS; ++w) curve += partial(w)[point], inside += partial(w)[16];
   __syncthreads();
   const int top = min(max(int(warp_max<16>((__float_as_uint(curve) & ~15u) | point) & 15), 1), 14);
-  const float left = __shfl_sync(WHOLE_WARP, curve, top - 1), right = __shfl_sync(WHOLE_WARP, curve, top + 1);
+  const float left = __shfl_sync(WHOLE_WARP, curve, top - 1),
+              right = __shfl_sync(WHOLE_WARP, curve, top + 1);
   const float bend = 2 * __shfl_sync(WHOLE_WARP, curve, top) - left - right;
-  return (top + fminf(fmaxf(__fdividef(right - left, fmaxf(2 * bend, 1e-30f)), -1), 1)) * STEP - REACHES;
+  return (top + fminf(fmaxf(__fdividef(right - left, fmaxf(2 * bend, 1e-30f)), -1), 1)) * STEP -
+         REACHES;
 }
 
 // How much more noise there is in the peak's own direction than independent rows give.
@@ -93,7 +97,8 @@ __device__ inline float crowding(const Occasion& o, float2 amplitude, float tota
   for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
     float2 z = {};
 #pragma unroll 8
-    for (int row = 0; row < state.rows; ++row) z = multiply_add(o.rows[row * LENGTH + n], weights[row], z);
+    for (int row = 0; row < state.rows; ++row)
+      z = multiply_add(o.rows[row * LENGTH + n], weights[row], z);
     beam[0] += squared(z);
   }
   block_sum(o.shared, beam);
@@ -129,15 +134,19 @@ __device__ inline Peak measure(const Occasion& o, int root, float lag) {
   int best = 0;
 #pragma unroll
   for (int image = 1; image < COUNT; ++image)
-    if (totals[image] > totals[0]) best = image, totals[0] = totals[image], amplitudes[0] = amplitudes[image];
+    if (totals[image] > totals[0])
+      best = image, totals[0] = totals[image], amplitudes[0] = amplitudes[image];
 
   const float share = squared(amplitudes[0]);
-  float sums[] = {-logf(unexplained), row < state.rows ? share * state.energy[row] * state.scale[row] : 0,
+  float sums[] = {-logf(unexplained),
+                  row < state.rows ? share * state.energy[row] * state.scale[row] : 0,
                   __fdividef(share, unexplained), share * fmaxf(1 - share, 0)};
   row_sum(o.shared, sums);
   const float excess = crowding(o, amplitudes[0], totals[0], sums[3]);
-  const float threshold = o.cell.threshold[int(ceilf(__fdividef(state.live_rows, excess) - 0.25f)) - 1];
+  const float threshold =
+      o.cell.threshold[int(ceilf(__fdividef(state.live_rows, excess) - 0.25f)) - 1];
   __syncthreads();
   return {lag + offset + (best - SIDES) * step % LENGTH,
-          __fdividef((o.freedom() - SIDES - 1) * sums[0], excess * threshold), sums[1], o.freedom() * sums[2]};
+          __fdividef((o.freedom() - SIDES - 1) * sums[0], excess * threshold), sums[1],
+          o.freedom() * sums[2]};
 }

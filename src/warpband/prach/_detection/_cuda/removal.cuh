@@ -12,7 +12,8 @@ __device__ inline void take_dots(const Occasion& o, const float2* others, int co
     float2 sums[DEGREE] = {};
 #pragma unroll 5
     for (int n = lane(); n < LENGTH; n += 32)
-      for (int i = 0; i < DEGREE; ++i) sums[i] = multiply_add(other[n], conjugate(work.vectors[i][n]), sums[i]);
+      for (int i = 0; i < DEGREE; ++i)
+        sums[i] = multiply_add(other[n], conjugate(work.vectors[i][n]), sums[i]);
     for (int i = 0; i < DEGREE; ++i) {
       sums[i] = warp_sum(sums[i]);
       if (lane() == 0) work.dots[j][i] = sums[i];
@@ -33,7 +34,8 @@ __device__ inline void leave_basis(const Occasion& o, float (&whole)[DEGREE]) {
 #pragma unroll 4
       for (int j = 0; j < o.state.dimensions; ++j)
         for (int i = 0; i < DEGREE; ++i)
-          parts[i] = multiply_add(o.global.basis[j][n], conjugate(work.dots[DEGREE + j][i]), parts[i]);
+          parts[i] =
+              multiply_add(o.global.basis[j][n], conjugate(work.dots[DEGREE + j][i]), parts[i]);
       for (int i = 0; i < DEGREE; ++i) work.vectors[i][n] = work.vectors[i][n] - parts[i];
     }
     __syncthreads();
@@ -107,7 +109,8 @@ __device__ inline void remove(const Occasion& o, Shape shape, bool polynomials, 
 __device__ inline void remove_offset(const Occasion& o, Path path) {
   const float2* shape = o.shared.work.shape;
   for (int job = 0; job < 2 * WHOLE_OFFSETS + TAILS; ++job) {
-    const int power = job + 1 - 2 * WHOLE_OFFSETS, k = power > 0 ? 0 : (1 - job % 2 * 2) * (1 + job / 2);
+    const int power = job + 1 - 2 * WHOLE_OFFSETS,
+              k = power > 0 ? 0 : (1 - job % 2 * 2) * (1 + job / 2);
     make_template(o, path.root, path.lag + k * o.cell.doppler_lag[path.root] % LENGTH);
     __syncthreads();
     const auto leaked = [&](int n) {
@@ -132,10 +135,12 @@ __device__ inline void remove_tones(const Occasion& o) {
     spectrum(o, o.state.rows, power);
     for (int i = 0; i < PER_THREAD; ++i)
       if (const int n = threadIdx.x + i * THREADS; n < LENGTH && o.state.mask[n])
-        logs += __log2f(power[i] + 1e-30f), top = max(top, (__float_as_uint(power[i]) & ~2047u) | n);
+        logs += __log2f(power[i] + 1e-30f),
+            top = max(top, (__float_as_uint(power[i]) & ~2047u) | n);
     float found[] = {warp_sum(logs), __uint_as_float(warp_max(top))};
     across_warps(o.shared, found, [](float a, float b, int i) { return i ? fmaxf(a, b) : a + b; });
-    if (!(found[1] > fmaxf(OUTLIER * exp2f(found[0] / o.state.subcarriers), SATURATION / LENGTH))) return;
+    if (!(found[1] > fmaxf(OUTLIER * exp2f(found[0] / o.state.subcarriers), SATURATION / LENGTH)))
+      return;
     const int place = __float_as_uint(found[1]) & 2047;
     remove(o, [&](int n) { return float2{float(n == place), 0}; }, false, -1);
   }

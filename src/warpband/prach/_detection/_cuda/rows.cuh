@@ -3,37 +3,45 @@
 #include <cuda_fp16.h>
 #include "state.cuh"
 
-__device__ inline void load_symbols(const void* input, int kind, long long at, float2 (&x)[SYMBOLS]) {
-  if (kind == 0) {
+// Every symbol of N subcarriers that lie THREADS apart, from n on; zeros past the end. All the
+// loads are in flight together.
+template <int N>
+__device__ inline void load_symbols(const void* input, int kind, long long first, int n,
+                                    float2 (&x)[N * SYMBOLS]) {
+  const auto load = [&](auto* source, auto* target) {
 #pragma unroll
-    for (int s = 0; s < SYMBOLS; ++s) x[s] = ((const float2*)input)[at + s * LENGTH];
-    return;
-  }
-  unsigned pairs[SYMBOLS];
+    for (int i = 0; i < N * SYMBOLS; ++i) {
+      const int own = n + i / SYMBOLS * THREADS;
+      target[i] = {};
+      if (own < LENGTH) target[i] = source[first + i % SYMBOLS * LENGTH + own];
+    }
+  };
+  if (kind == 0) return load((const float2*)input, x);
+  unsigned pairs[N * SYMBOLS];
+  load((const unsigned*)input, pairs);
 #pragma unroll
-  for (int s = 0; s < SYMBOLS; ++s) pairs[s] = ((const unsigned*)input)[at + s * LENGTH];
-#pragma unroll
-  for (int s = 0; s < SYMBOLS; ++s) {
-    const unsigned pair = pairs[s];
-    if (kind == 1) x[s] = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
-    else if (kind == 2) x[s] = __half22float2(*(const __half2*)&pair);
-    else x[s] = float2{float(short(pair)), float(int(pair) >> 16)} * (1.0f / 32768);
+  for (int i = 0; i < N * SYMBOLS; ++i) {
+    const unsigned pair = pairs[i];
+    if (kind == 1) x[i] = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
+    else if (kind == 2) x[i] = __half22float2(*(const __half2*)&pair);
+    else x[i] = float2{float(short(pair)), float(int(pair) >> 16)} * (1.0f / 32768);
   }
 }
 
 // The mean of one port's live symbols, at about unit energy. `first` counts values of the input.
-__device__ inline PortSums average_port(Shared& shared, const void* input, int kind, long long first,
-                                        float2* row) {
+__device__ inline PortSums average_port(Shared& shared, const void* input, int kind,
+                                        long long first, float2* row) {
   constexpr float HEADROOM = 16;  // Keeps the sum of the symbols finite.
   double sums[4] = {};            // Energy, turn, and for each warp its live symbols.
   float2 mean[PER_THREAD] = {};
   unsigned live = 0;
+  constexpr int AT_ONCE = PER_THREAD * SYMBOLS <= 20 ? PER_THREAD : 1;
+  float2 loaded[AT_ONCE * SYMBOLS];
 #pragma unroll
   for (int i = 0; i < PER_THREAD; ++i) {
-    const int n = threadIdx.x + i * THREADS;
-    if (n >= LENGTH) break;
-    float2 x[SYMBOLS];
-    load_symbols(input, kind, first + n, x);
+    if (i % AT_ONCE == 0)
+      load_symbols<AT_ONCE>(input, kind, first, threadIdx.x + i * THREADS, loaded);
+    const float2* x = loaded + i % AT_ONCE * SYMBOLS;
     float top = 1e-37f;
 #pragma unroll
     for (int s = 0; s < SYMBOLS; ++s) {
@@ -51,7 +59,8 @@ __device__ inline PortSums average_port(Shared& shared, const void* input, int k
       energy += squared(z), turn = multiply_add(z, conjugate(last), turn), last = z;
     }
     const double unit = fminf(top, 1e37f);
-    sums[0] += unit * unit * energy, sums[1] += unit * unit * turn.x, sums[2] += unit * unit * turn.y;
+    sums[0] += unit * unit * energy, sums[1] += unit * unit * turn.x,
+        sums[2] += unit * unit * turn.y;
   }
   for (int step = 16; step > 0; step /= 2) live |= __shfl_xor_sync(WHOLE_WARP, live, step);
   for (int i = 0; i < 3; ++i) sums[i] = warp_sum(sums[i]);
@@ -60,7 +69,8 @@ __device__ inline PortSums average_port(Shared& shared, const void* input, int k
     return i < 3 ? a + b : double(unsigned(a) | unsigned(b));
   });
   live = unsigned(sums[3]);
-  const double root = live ? rsqrt(sums[0] * __popc(live)) : 0, share = root * root * __popc(live) * __popc(live);
+  const double root = live ? rsqrt(sums[0] * __popc(live)) : 0,
+               share = root * root * __popc(live) * __popc(live);
 #pragma unroll
   for (int i = 0; i < PER_THREAD; ++i)
     if (const int n = threadIdx.x + i * THREADS; n < LENGTH)
@@ -82,7 +92,7 @@ __device__ inline void follow_port(const void* input, int kind, long long first,
   const float gain = port.live ? rsqrt(norm * port.energy / count) : 0;
   for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
     float2 x[SYMBOLS], sum = {};
-    load_symbols(input, kind, first + n, x);
+    load_symbols<1>(input, kind, first, n, x);
 #pragma unroll
     for (int s = 0; s < SYMBOLS; ++s) sum = multiply_add(x[s] * gain, weights[s] - common, sum);
     row[n] = sum;
@@ -102,8 +112,8 @@ __device__ inline void spectrum(const Occasion& o, int rows, float (&power)[PER_
 
 // Start an occasion whose ports have been averaged: add the second means where an offset calls
 // for them, drop interference, and fill the state.
-__device__ inline void prepare(const Occasion& o, const PortSums* ports, const void* input, int kind,
-                               long long first) {
+__device__ inline void prepare(const Occasion& o, const PortSums* ports, const void* input,
+                               int kind, long long first) {
   State& state = o.state;
   double energy = 0;
   float2 turn = {};

@@ -82,7 +82,8 @@ __device__ inline void add_profile(Shared& shared, const float2* row, const floa
   float2 in[16], out[16];
 #pragma unroll
   for (int i = 0; i < KNOWN; ++i)
-    in[i] = i < KNOWN - 1 || t + i * SPAN < LENGTH ? correlated(row, root, image, t + i * SPAN) : float2{};
+    in[i] = i < KNOWN - 1 || t + i * SPAN < LENGTH ? correlated(row, root, image, t + i * SPAN)
+                                                   : float2{};
   small_transform<16, 1, KNOWN>(in, out);
   exchange<1>(buffer, out, 16 * t, in, t);
 #pragma unroll

@@ -88,7 +88,11 @@ struct Occasion {
   float2* rows;
 
   __device__ Occasion(Shared& s, Workspace& w, const Cell* source)
-      : shared(s), state(s.state), cell(s.cell), global(w), roots((const float2*)(source + 1)),
+      : shared(s),
+        state(s.state),
+        cell(s.cell),
+        global(w),
+        roots((const float2*)(source + 1)),
         rows(SHARED_ROWS ? s.rows : w.rows) {}
   __device__ int freedom() const { return state.subcarriers - state.dimensions; }
   __device__ float2* moments(int image, int row) const {
@@ -129,14 +133,18 @@ __device__ inline void block_sum(Shared& shared, T (&values)[N]) {
 
 // Work on each row as a whole goes to one thread. With few rows, every warp does all of it, which
 // spares the barriers.
-constexpr int ROW_THREADS = MAX_ROWS > 32 ? THREADS : MAX_ROWS > 8 ? 32 : MAX_ROWS > 2 ? 8 : MAX_ROWS;
+constexpr int ROW_THREADS = MAX_ROWS > 32  ? THREADS
+                            : MAX_ROWS > 8 ? 32
+                            : MAX_ROWS > 2 ? 8
+                                           : MAX_ROWS;
 
 __device__ inline int own_row() { return threadIdx.x % ROW_THREADS; }
 
 template <int N>
 __device__ inline void row_sum(Shared& shared, float (&values)[N]) {
   if constexpr (ROW_THREADS > 32) block_sum(shared, values);
-  else for (int i = 0; i < N; ++i) values[i] = warp_sum<ROW_THREADS>(values[i]);
+  else
+    for (int i = 0; i < N; ++i) values[i] = warp_sum<ROW_THREADS>(values[i]);
 }
 
 // The count and the true energy of the live rows.
@@ -168,4 +176,6 @@ __device__ inline Occasion open(Workspace& global, const Job& job) {
   return Occasion(shared, global, job.cell);
 }
 
-extern "C" __global__ void sizes(int* bytes) { bytes[0] = sizeof(Shared), bytes[1] = sizeof(Workspace); }
+extern "C" __global__ void sizes(int* bytes) {
+  bytes[0] = sizeof(Shared), bytes[1] = sizeof(Workspace);
+}

@@ -5,8 +5,8 @@
 
 // With job_stride 0, one job serves every occasion.
 extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 : 1)
-detect_whole(const void* input, const Job* jobs, int job_stride, int count, Workspace* workspaces,
-             float* results, int row_lanes) {
+    detect_whole(const void* input, const Job* jobs, int job_stride, int count,
+                 Workspace* workspaces, float* results, int row_lanes) {
   make_twiddles(*(Shared*)memory);
   for (int index = blockIdx.x; index < count; index += gridDim.x) {
     const Job job = jobs[index * job_stride];
@@ -14,12 +14,14 @@ detect_whole(const void* input, const Job* jobs, int job_stride, int count, Work
     const long long first = (long long)index * (PORTS * SYMBOLS * LENGTH);
     __shared__ PortSums ports[PORTS];
     for (int port = 0; port < PORTS; ++port) {
-      const PortSums sums = average_port(o.shared, input, job.kind, first + port * SYMBOLS * LENGTH, o.rows + port * LENGTH);
+      const PortSums sums = average_port(o.shared, input, job.kind, first + port * SYMBOLS * LENGTH,
+                                         o.rows + port * LENGTH);
       if (threadIdx.x == 0) ports[port] = sums;
     }
     __syncthreads();
     prepare(o, ports, input, job.kind, first);
-    for (bool again = has_room(o); again;) again = take(o, search(o, 0, o.cell.root_count, row_lanes));
+    for (bool again = has_room(o); again;)
+      again = take(o, search(o, 0, o.cell.root_count, row_lanes));
     report(o, results + (long long)index * RESULT_SIZE);
     __syncthreads();
   }

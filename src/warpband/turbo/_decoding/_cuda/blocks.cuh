@@ -8,7 +8,9 @@ struct Input {
 
   __device__ int quads() const { return 3 * (size + 4) / 4; }
 
-  __device__ float one(long long block, int at) const { return llr_at(values, kind, block * 3 * (size + 4) + at); }
+  __device__ float one(long long block, int at) const {
+    return llr_at(values, kind, block * 3 * (size + 4) + at);
+  }
 
   // Call use(quad, four values) for every `step`th group of four, with several loads in flight.
   template <typename Use>
@@ -27,14 +29,17 @@ struct Input {
       for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = source[min(start + i * step, quads() - 1)];
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; ++i) {
-        const float four[] = {float(loaded[i].x), float(loaded[i].y), float(loaded[i].z), float(loaded[i].w)};
+        const float four[] = {float(loaded[i].x), float(loaded[i].y), float(loaded[i].z),
+                              float(loaded[i].w)};
         if (start + i * step < quads()) use(start + i * step, four);
       }
     }
   }
 
   // Tail bit 0 to 11: x, z, x, z, x, z of the first encoder, then of the second.
-  __device__ float tail(long long block, int bit) const { return one(block, bit % 3 * (size + 4) + size + bit / 3); }
+  __device__ float tail(long long block, int bit) const {
+    return one(block, bit % 3 * (size + 4) + size + bit / 3);
+  }
 };
 
 constexpr float RANGE = EXACT ? LOG_MAP_RANGE : 1;
@@ -66,18 +71,21 @@ __device__ inline float4 team_sum(float4 own, int member, int members, float4* s
 
 // What brings a block to the decoder's units: `scale` for log-MAP, else one over its level. A team
 // of adjacent threads shares the block, and every thread of the launch's block must come here.
-__device__ inline float gain_of(const Input& input, long long block, float scale, int member, int members,
-                                float4* scratch, bool& valid) {
+__device__ inline float gain_of(const Input& input, long long block, float scale, int member,
+                                int members, float4* scratch, bool& valid) {
   constexpr unsigned INFINITE = 0x7f800000;
   float total = 0;
   unsigned known = 0, exponents = 0, top = 0;
   input.visit(block, member, members, [&](int, const float (&four)[4]) {
     for (int i = 0; i < 4; ++i) {
-      const unsigned bits = __float_as_uint(four[i]) & 0x7fffffff, finite = bits < INFINITE ? bits : 0;
-      top = max(top, bits), total += __uint_as_float(finite), known += min(finite, 1u), exponents += finite >> 20;
+      const unsigned bits = __float_as_uint(four[i]) & 0x7fffffff,
+                     finite = bits < INFINITE ? bits : 0;
+      top = max(top, bits), total += __uint_as_float(finite), known += min(finite, 1u),
+      exponents += finite >> 20;
     }
   });
-  const float4 sums = team_sum({total, float(known), float(exponents), float(top > INFINITE)}, member, members, scratch);
+  const float4 sums = team_sum({total, float(known), float(exponents), float(top > INFINITE)},
+                               member, members, scratch);
   valid = sums.w == 0;
   if (EXACT) return scale;
   const float used = sums.y, mean = used > 0 ? sums.x / used : 1;
@@ -90,7 +98,8 @@ __device__ inline float gain_of(const Input& input, long long block, float scale
         const unsigned bits = __float_as_uint(input.one(block, at)) & 0x7fffffff;
         above += bits >= (level | 1u << bit) && bits < INFINITE;
       }
-      if (team_sum({above, 0, 0, 0}, member, members, scratch).x >= fminf(input.size, used / 2)) level |= 1u << bit;
+      if (team_sum({above, 0, 0, 0}, member, members, scratch).x >= fminf(input.size, used / 2))
+        level |= 1u << bit;
     }
   return 1 / fmaxf(uneven ? __uint_as_float(level) : mean, MIN_LEVEL);
 }

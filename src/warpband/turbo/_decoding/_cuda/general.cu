@@ -2,9 +2,9 @@
 // iteration.
 //
 // A subblock has STATE_LANES x BRANCH_LANES adjacent threads for each direction: one or all of its
-// eight states to a thread, and one or all of a state's RADIX branches. With DIRECTIONS = 2 the upper
-// half of a launch's block runs backward while the lower runs forward. Each keeps its metrics up to
-// the middle, and from there on uses the other's to give the extrinsic values.
+// eight states to a thread, and one or all of a state's RADIX branches. With DIRECTIONS = 2 the
+// upper half of a launch's block runs backward while the lower runs forward. Each keeps its metrics
+// up to the middle, and from there on uses the other's to give the extrinsic values.
 //
 // Soft values lie in global memory at [stage][group], a group being a subblock of a code block. The
 // metrics lie at [step][group][state], in shared memory if SHARED_METRICS.
@@ -41,7 +41,8 @@ __device__ inline int branch_lane() { return threadIdx.x / STATE_LANES % BRANCH_
 template <int FROM, int TO>
 __device__ inline float best_over_lanes(float value) {
 #pragma unroll
-  for (int step = FROM; step < TO; step *= 2) value = best(value, __shfl_xor_sync(WHOLE_WARP, value, step));
+  for (int step = FROM; step < TO; step *= 2)
+    value = best(value, __shfl_xor_sync(WHOLE_WARP, value, step));
   return value;
 }
 
@@ -56,7 +57,8 @@ __device__ inline float metric_of(const Metrics& m, int state) {
 // One step of N stages. With OUTPUT, `posterior` gets their LLRs, `opposite` being the other
 // direction's metrics where this step ends.
 template <int N, bool FORWARD, bool OUTPUT>
-__device__ inline Metrics step(const Metrics& m, const float* x, const float* y, const Metrics& opposite, float* posterior) {
+__device__ inline Metrics step(const Metrics& m, const float* x, const float* y,
+                               const Metrics& opposite, float* posterior) {
   constexpr float NOTHING = -1e30f;
   float by_input[N][2];
   for (int j = 0; j < N; ++j) by_input[j][0] = by_input[j][1] = NOTHING;
@@ -67,12 +69,15 @@ __device__ inline Metrics step(const Metrics& m, const float* x, const float* y,
 #pragma unroll
     for (int b = 0; b < (BRANCH_LANES > 1 ? 1 : 1 << N); ++b) {
       // The register's bits over the step, the oldest lowest: three of the state, and N fed back.
-      const int branch = (b + branch_lane()) % (1 << N), history = FORWARD ? state << N | branch : branch << 3 | state;
+      const int branch = (b + branch_lane()) % (1 << N),
+                history = FORWARD ? state << N | branch : branch << 3 | state;
       float path = branch_lane() < 1 << N ? 0 : NOTHING;
       path += metric_of(m, FORWARD ? history & 7 : history >> N);
-      const int inputs = history >> 3 ^ history >> 1 ^ history, parities = history >> 3 ^ history >> 2 ^ history;
+      const int inputs = history >> 3 ^ history >> 1 ^ history,
+                parities = history >> 3 ^ history >> 2 ^ history;
 #pragma unroll
-      for (int j = 0; j < N; ++j) path += (inputs >> j & 1 ? 0 : x[j]) + (parities >> j & 1 ? 0 : y[j]);
+      for (int j = 0; j < N; ++j)
+        path += (inputs >> j & 1 ? 0 : x[j]) + (parities >> j & 1 ? 0 : y[j]);
       next.of[own] = b ? best(next.of[own], path) : path;
 #pragma unroll
       for (int j = 0; j < N * OUTPUT; ++j) {
@@ -85,7 +90,8 @@ __device__ inline Metrics step(const Metrics& m, const float* x, const float* y,
   }
 #pragma unroll
   for (int j = 0; j < N * OUTPUT; ++j)
-    posterior[j] = best_over_lanes<1, LANES>(by_input[j][0]) - best_over_lanes<1, LANES>(by_input[j][1]);
+    posterior[j] =
+        best_over_lanes<1, LANES>(by_input[j][0]) - best_over_lanes<1, LANES>(by_input[j][1]);
   const float level = metric_of(next, 0);
   for (int own = 0; own < OWN_STATES; ++own) next.of[own] -= level;
   return next;
@@ -110,9 +116,10 @@ __device__ inline Metrics at_rest() {
 
 // Run one step of a group's trellis. With OUTPUT, `writes` says if its values are to be stored.
 template <bool FORWARD, bool OUTPUT>
-__device__ inline Metrics advance(const Work& w, int decoder, int group, int index, const Metrics& m,
-                                  const Metrics& opposite, bool writes) {
-  const int stage = w.cuts[index], stages = RADIX == 2 ? 1 : w.cuts[index + 1] - stage, subblock = group % w.subblocks;
+__device__ inline Metrics advance(const Work& w, int decoder, int group, int index,
+                                  const Metrics& m, const Metrics& opposite, bool writes) {
+  const int stage = w.cuts[index], stages = RADIX == 2 ? 1 : w.cuts[index + 1] - stage,
+            subblock = group % w.subblocks;
   float x[RADIX / 2] = {}, y[RADIX / 2] = {}, posterior[RADIX / 2] = {};
   int2 at[RADIX / 2];
 #pragma unroll
@@ -120,14 +127,17 @@ __device__ inline Metrics advance(const Work& w, int decoder, int group, int ind
     if (j >= stages) break;
     at[j] = decoder ? w.order[(stage + j) * w.subblocks + subblock] : int2{stage + j, subblock};
     at[j].y += group - subblock;
-    x[j] = w.value(GIVEN + decoder, at[j].x, at[j].y), y[j] = w.value(PARITY + decoder, stage + j, group);
+    x[j] = w.value(GIVEN + decoder, at[j].x, at[j].y),
+    y[j] = w.value(PARITY + decoder, stage + j, group);
   }
-  const Metrics next = stages == RADIX / 2 ? step<RADIX / 2, FORWARD, OUTPUT>(m, x, y, opposite, posterior)
-                                           : step<1, FORWARD, OUTPUT>(m, x, y, opposite, posterior);
+  const Metrics next = stages == RADIX / 2
+                           ? step<RADIX / 2, FORWARD, OUTPUT>(m, x, y, opposite, posterior)
+                           : step<1, FORWARD, OUTPUT>(m, x, y, opposite, posterior);
 #pragma unroll
   for (int j = 0; j < RADIX / 2; ++j) {
     if (!OUTPUT || !writes || j >= stages || threadIdx.x % LANES) break;
-    const float passed = fminf(fmaxf((posterior[j] - x[j]) * w.factor, -EXTRINSIC_CLIP), EXTRINSIC_CLIP);
+    const float passed =
+        fminf(fmaxf((posterior[j] - x[j]) * w.factor, -EXTRINSIC_CLIP), EXTRINSIC_CLIP);
     w.value(GIVEN + 1 - decoder, at[j].x, at[j].y) = w.value(SYSTEMATIC, at[j].x, at[j].y) + passed;
     if (decoder) w.value(POSTERIOR, at[j].x, at[j].y) = posterior[j];
   }
@@ -146,7 +156,8 @@ struct Recursion {
 
   __device__ int index(int done) const { return FORWARD ? done : w.steps - 1 - done; }
   __device__ float* edge(int turn, int of_group) const {
-    return w.edges + (((decoder * 2 + turn % 2) * 2 + !FORWARD) * (long long)w.groups() + of_group) * 8;
+    return w.edges +
+           (((decoder * 2 + turn % 2) * 2 + !FORWARD) * (long long)w.groups() + of_group) * 8;
   }
 
   __device__ void train() {
@@ -155,7 +166,8 @@ struct Recursion {
     m = w.remember && iteration > 1 ? read(edge(iteration - 1, neighbour)) : Metrics{};
     for (int done = w.steps - w.training_steps; done < w.steps; ++done)
       m = advance<FORWARD, false>(w, decoder, neighbour, index(done), m, m, false);
-    if (outermost) m = FORWARD ? at_rest() : read(w.finals + (decoder * w.blocks + group / w.subblocks) * 8);
+    if (outermost)
+      m = FORWARD ? at_rest() : read(w.finals + (decoder * w.blocks + group / w.subblocks) * 8);
     if (writes && w.training_steps == w.steps) write(edge(iteration, group), m);
   }
 
@@ -164,15 +176,18 @@ struct Recursion {
     for (int done = from; done < to; ++done) {
       float* here = kept + index(done) * stride;
       if (!OUTPUT && (writes || SHARED_METRICS)) write(here, m);
-      m = advance<FORWARD, OUTPUT>(w, decoder, group, index(done), m, OUTPUT ? read(here) : m, writes);
+      m = advance<FORWARD, OUTPUT>(w, decoder, group, index(done), m, OUTPUT ? read(here) : m,
+                                   writes);
       if (writes && done + 1 == w.steps - w.training_steps) write(edge(iteration, group), m);
     }
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) half_iteration(const Work w, int decoder, int iteration) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    half_iteration(const Work w, int decoder, int iteration) {
   extern __shared__ float shared_metrics[];
-  const int each = blockDim.x / DIRECTIONS, own = threadIdx.x % each / LANES, wanted = blockIdx.x * (each / LANES) + own;
+  const int each = blockDim.x / DIRECTIONS, own = threadIdx.x % each / LANES,
+            wanted = blockIdx.x * (each / LANES) + own;
   const int group = min(wanted, w.groups() - 1);
   const bool writes = wanted == group && !w.status[group / w.subblocks].crc_ok;
   if (!__syncthreads_or(writes)) return;
@@ -190,31 +205,37 @@ extern "C" __global__ void __launch_bounds__(THREADS) half_iteration(const Work 
 }
 
 // The two kernels below have a launch's block for each code block.
-extern "C" __global__ void __launch_bounds__(THREADS) load(const Work w, const void* llr, int kind, const Status* earlier) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    load(const Work w, const void* llr, int kind, const Status* earlier) {
   __shared__ float4 scratch[THREADS];
   const int block = blockIdx.x, size = w.subblocks * w.length;
   const Input input{llr, kind, size};
   bool valid;
   const float gain = gain_of(input, block, w.scale, threadIdx.x, THREADS, scratch, valid);
-  if (threadIdx.x == 0) w.gains[block] = gain, w.status[block] = {0, earlier && earlier[block].crc_ok, valid};
+  if (threadIdx.x == 0)
+    w.gains[block] = gain, w.status[block] = {0, earlier && earlier[block].crc_ok, valid};
   for (int i = threadIdx.x; i < size; i += THREADS) {
-    const int stage = i / w.subblocks, subblock = i % w.subblocks, group = block * w.subblocks + subblock;
+    const int stage = i / w.subblocks, subblock = i % w.subblocks,
+              group = block * w.subblocks + subblock;
     for (int stream = 0; stream < 3; ++stream)
-      w.value(stream, stage, group) = scaled(input.one(block, stream * (size + 4) + subblock * w.length + stage), gain);
+      w.value(stream, stage, group) =
+          scaled(input.one(block, stream * (size + 4) + subblock * w.length + stage), gain);
     w.value(GIVEN, stage, group) = w.value(SYSTEMATIC, stage, group);
   }
   if (threadIdx.x >= 64) return;
   const int decoder = threadIdx.x / 32;
   Metrics beta = at_rest();
   for (int bit = 6 * decoder + 4; bit >= 6 * decoder; bit -= 2) {
-    const float x = scaled(input.tail(block, bit), gain), y = scaled(input.tail(block, bit + 1), gain);
+    const float x = scaled(input.tail(block, bit), gain),
+                y = scaled(input.tail(block, bit + 1), gain);
     beta = step<1, false, false>(beta, &x, &y, beta, nullptr);
   }
   if (threadIdx.x % 32 < LANES) write(w.finals + (decoder * w.blocks + block) * 8, beta);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-decide(const Work w, const unsigned* weights, int iteration, unsigned char* bits, Status* status, float* soft) {
+    decide(const Work w, const unsigned* weights, int iteration, unsigned char* bits,
+           Status* status, float* soft) {
   __shared__ unsigned syndrome;
   const int block = blockIdx.x, size = w.subblocks * w.length;
   const Status before = w.status[block];

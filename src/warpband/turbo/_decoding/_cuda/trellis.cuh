@@ -16,10 +16,16 @@ __device__ inline Metric nearer_zero(Metric least, Metric a) { return fminf(leas
 using Metric = __half2;
 constexpr int PACKED = 2;
 __device__ inline Metric spread(float value) { return __float2half2_rn(value); }
-__device__ inline void set_part(Metric& metric, int i, float value) { ((__half*)&metric)[i] = __float2half_rn(value); }
-__device__ inline float part(Metric metric, int i) { return i ? __high2float(metric) : __low2float(metric); }
+__device__ inline void set_part(Metric& metric, int i, float value) {
+  ((__half*)&metric)[i] = __float2half_rn(value);
+}
+__device__ inline float part(Metric metric, int i) {
+  return i ? __high2float(metric) : __low2float(metric);
+}
 __device__ inline Metric best(Metric a, Metric b) { return __hmax2(a, b); }
-__device__ inline Metric clipped(Metric a, Metric limit) { return __hmax2(__hmin2(a, limit), __hneg2(limit)); }
+__device__ inline Metric clipped(Metric a, Metric limit) {
+  return __hmax2(__hmin2(a, limit), __hneg2(limit));
+}
 __device__ inline Metric nearer_zero(Metric least, Metric a) { return __hmin2(least, __habs2(a)); }
 #endif
 
@@ -30,11 +36,14 @@ __device__ inline unsigned bits_of(Metric metric) { return *(const unsigned*)&me
 // A value with the sign of a decision in its lowest bit, where it costs no memory and no accuracy.
 __device__ inline Metric with_decision(Metric value, Metric posterior) {
   constexpr unsigned LOWEST = PACKED == 2 ? 0x10001 : 1;
-  const unsigned bits = (bits_of(value) & ~LOWEST) | (bits_of(posterior) >> (PART_BITS - 1) & LOWEST);
+  const unsigned bits =
+      (bits_of(value) & ~LOWEST) | (bits_of(posterior) >> (PART_BITS - 1) & LOWEST);
   return *(const Metric*)&bits;
 }
 
-__device__ inline unsigned decision(Metric value, int i) { return bits_of(value) >> i * PART_BITS & 1; }
+__device__ inline unsigned decision(Metric value, int i) {
+  return bits_of(value) >> i * PART_BITS & 1;
+}
 
 struct __align__(16) Metrics {
   Metric of[8];
@@ -47,20 +56,23 @@ __device__ inline Metrics all_at(float first, float others) {
 }
 
 __device__ inline Metrics levelled(const Metrics& m) {
-  return {{spread(0), m[1] - m[0], m[2] - m[0], m[3] - m[0], m[4] - m[0], m[5] - m[0], m[6] - m[0], m[7] - m[0]}};
+  return {{spread(0), m[1] - m[0], m[2] - m[0], m[3] - m[0], m[4] - m[0], m[5] - m[0], m[6] - m[0],
+           m[7] - m[0]}};
 }
 
 // x is the systematic plus a-priori LLR, and y the parity's. Each counts where its bit is a zero.
 __device__ inline Metrics forward(const Metrics& a, Metric x, Metric y) {
   const Metric both = x + y;
-  return {{best(a[0] + both, a[1]), best(a[2] + y, a[3] + x), best(a[4] + x, a[5] + y), best(a[6], a[7] + both),
-           best(a[0], a[1] + both), best(a[2] + x, a[3] + y), best(a[4] + y, a[5] + x), best(a[6] + both, a[7])}};
+  return {{best(a[0] + both, a[1]), best(a[2] + y, a[3] + x), best(a[4] + x, a[5] + y),
+           best(a[6], a[7] + both), best(a[0], a[1] + both), best(a[2] + x, a[3] + y),
+           best(a[4] + y, a[5] + x), best(a[6] + both, a[7])}};
 }
 
 __device__ inline Metrics backward(const Metrics& b, Metric x, Metric y) {
   const Metric both = x + y;
-  return {{best(b[0] + both, b[4]), best(b[4] + both, b[0]), best(b[5] + x, b[1] + y), best(b[1] + x, b[5] + y),
-           best(b[2] + x, b[6] + y), best(b[6] + x, b[2] + y), best(b[7] + both, b[3]), best(b[3] + both, b[7])}};
+  return {{best(b[0] + both, b[4]), best(b[4] + both, b[0]), best(b[5] + x, b[1] + y),
+           best(b[1] + x, b[5] + y), best(b[2] + x, b[6] + y), best(b[6] + x, b[2] + y),
+           best(b[7] + both, b[3]), best(b[3] + both, b[7])}};
 }
 
 __device__ inline Metric extrinsic(const Metrics& a, const Metrics& b, Metric y) {

@@ -1,8 +1,8 @@
 // The tuned turbo decoder: every iteration in one launch.
 //
 // A thread has one subblock of PACKED code blocks, and a team of `subblocks` threads has the whole
-// of them; small blocks share a launch's block among several teams. Soft values lie in shared memory
-// at [thread][stage] with an odd pitch, where the QPP interleaver causes no bank conflict. A
+// of them; small blocks share a launch's block among several teams. Soft values lie in shared
+// memory at [thread][stage] with an odd pitch, where the QPP interleaver causes no bank conflict. A
 // subblock is cut into segments of up to 8 stages. The forward pass keeps one checkpoint for each,
 // and the backward pass recomputes the segment's forward metrics in registers.
 //
@@ -31,7 +31,8 @@ struct Team {
 
   enum { BETA = 1, FINAL, SLOTS_PAST_SEGMENTS };
   __device__ Metrics& slot(int decoder, int index, int neighbour = 0) const {
-    return saved[(decoder * (layout.segments + SLOTS_PAST_SEGMENTS) + index) * int(blockDim.x) + neighbour];
+    return saved[(decoder * (layout.segments + SLOTS_PAST_SEGMENTS) + index) * int(blockDim.x) +
+                 neighbour];
   }
   template <bool SECOND>
   __device__ uint4 offsets(int segment, int neighbour = 0) const {
@@ -46,7 +47,8 @@ struct Segment {
 };
 
 template <bool SECOND>
-__device__ inline Segment fetch(const Team& team, int stage, int stages, uint4 offsets, int neighbour = 0) {
+__device__ inline Segment fetch(const Team& team, int stage, int stages, uint4 offsets,
+                                int neighbour = 0) {
   const int first = (team.member + neighbour) * team.layout.pitch + stage;
   const unsigned words[] = {offsets.x, offsets.y, offsets.z, offsets.w};
   Segment segment;
@@ -84,15 +86,19 @@ __device__ inline void half_iteration(const Team& team, bool remembers, Use use)
   const int below = team.member > 0 ? -1 : 0, above = team.member < layout.subblocks - 1 ? 1 : 0;
 
   Metrics alpha = all_at(0, 0), beta = alpha;
-  if (remembers) alpha = team.slot(SECOND, segments - training, below), beta = team.slot(SECOND, segments + Team::BETA, above);
+  if (remembers)
+    alpha = team.slot(SECOND, segments - training, below),
+    beta = team.slot(SECOND, segments + Team::BETA, above);
   int trained = 0;
   for (int s = 0; s < training; ++s) trained += layout.stages(s);
 #pragma unroll 1
   for (int s = 0, rising = layout.length - trained, falling = trained; s < training; ++s) {
     const int up = segments - training + s, down = training - 1 - s;
     falling -= layout.stages(down);
-    alpha = forward(alpha, fetch<SECOND>(team, rising, layout.stages(up), team.offsets<SECOND>(up, below), below));
-    beta = backward(beta, fetch<SECOND>(team, falling, layout.stages(down), team.offsets<SECOND>(down, above), above));
+    alpha = forward(alpha, fetch<SECOND>(team, rising, layout.stages(up),
+                                         team.offsets<SECOND>(up, below), below));
+    beta = backward(beta, fetch<SECOND>(team, falling, layout.stages(down),
+                                        team.offsets<SECOND>(down, above), above));
     rising += layout.stages(up);
   }
   if (!below) alpha = all_at(0, IMPOSSIBLE);
@@ -117,7 +123,8 @@ __device__ inline void half_iteration(const Team& team, bool remembers, Use use)
     const Segment segment = fetch<SECOND>(team, stage, layout.stages(s), offsets);
     const int next = max(s - 1, 0);
     Metrics alphas[8] = {alpha};
-    offsets = team.offsets<SECOND>(next), alpha = team.slot(SECOND, next), stage -= layout.stages(next);
+    offsets = team.offsets<SECOND>(next), alpha = team.slot(SECOND, next),
+    stage -= layout.stages(next);
     Metric systematic[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -128,7 +135,8 @@ __device__ inline void half_iteration(const Team& team, bool remembers, Use use)
 #pragma unroll
     for (int i = 7; i >= 0; --i) {
       if (i >= segment.stages) continue;
-      const Metric found = extrinsic(alphas[i], beta, segment.y[i]), posterior = found + segment.x[i];
+      const Metric found = extrinsic(alphas[i], beta, segment.y[i]),
+                   posterior = found + segment.x[i];
       const Metric passed = clipped(found, limit) * factor + systematic[i];
       *segment.at[i] = SECOND ? with_decision(passed, posterior) : passed;
       use(int(segment.at[i] - team.given), posterior);
@@ -140,21 +148,25 @@ __device__ inline void half_iteration(const Team& team, bool remembers, Use use)
   __syncthreads();
 }
 
-__device__ inline void load_blocks(const Team& team, const Input& input, const int (&blocks)[PACKED],
-                                   const float (&gains)[PACKED]) {
+__device__ inline void load_blocks(const Team& team, const Input& input,
+                                   const int (&blocks)[PACKED], const float (&gains)[PACKED]) {
   const Layout& layout = team.layout;
   const int in_stream = input.size / 4 + 1;
 #pragma unroll 1
   for (int j = 0; j < PACKED; ++j) {
     const float gain = j ? gains[PACKED - 1] : gains[0];
-    input.visit(j ? blocks[PACKED - 1] : blocks[0], team.member, layout.subblocks, [&](int quad, const float (&four)[4]) {
-      const int stream = (quad >= in_stream) + (quad >= 2 * in_stream), bit = 4 * (quad - stream * in_stream);
-      if (bit == input.size) return;
-      Metric* target = stream ? team.parity + (stream - 1) * team.array : team.systematic;
-      const int first = layout.place(bit);
+    input.visit(
+        j ? blocks[PACKED - 1] : blocks[0], team.member, layout.subblocks,
+        [&](int quad, const float (&four)[4]) {
+          const int stream = (quad >= in_stream) + (quad >= 2 * in_stream),
+                    bit = 4 * (quad - stream * in_stream);
+          if (bit == input.size) return;
+          Metric* target = stream ? team.parity + (stream - 1) * team.array : team.systematic;
+          const int first = layout.place(bit);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) set_part(target[RAGGED ? layout.place(bit + i) : first + i], j, scaled(four[i], gain));
-    });
+          for (int i = 0; i < 4; ++i)
+            set_part(target[RAGGED ? layout.place(bit + i) : first + i], j, scaled(four[i], gain));
+        });
   }
   for (int decoder = 0; decoder < 2 && team.member == layout.subblocks - 1; ++decoder) {
     Metric tail[6];
@@ -169,25 +181,37 @@ __device__ inline void load_blocks(const Team& team, const Input& input, const i
     team.slot(decoder, layout.segments + Team::FINAL) = levelled(beta);
   }
   __syncthreads();
-  for (int at = team.member * layout.pitch, end = at + layout.length; at < end; ++at) team.given[at] = team.systematic[at];
+  for (int at = team.member * layout.pitch, end = at + layout.length; at < end; ++at)
+    team.given[at] = team.systematic[at];
 }
 
 // With `resume`, blocks whose status says that they have passed are left as they are.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
-decode(const void* llr, int kind, int count, const Layout layout, const uint4* order, const unsigned* weights,
-       char* workspace, int workspace_bytes, int resume, unsigned char* bits, Status* status, float* soft) {
+    decode(const void* llr, int kind, int count, const Layout layout, const uint4* order,
+           const unsigned* weights, char* workspace, int workspace_bytes, int resume,
+           unsigned char* bits, Status* status, float* soft) {
   extern __shared__ __align__(16) Metric memory[];
-  const int subblocks = layout.subblocks, size = subblocks * layout.length, array = blockDim.x * layout.pitch;
-  const int member = threadIdx.x % subblocks, own = threadIdx.x / subblocks, teams = blockDim.x / subblocks;
+  const int subblocks = layout.subblocks, size = subblocks * layout.length,
+            array = blockDim.x * layout.pitch;
+  const int member = threadIdx.x % subblocks, own = threadIdx.x / subblocks,
+            teams = blockDim.x / subblocks;
   const int base = own * subblocks * layout.pitch;
   Metrics* saved = (Metrics*)(workspace + (long long)blockIdx.x * workspace_bytes);
-  Metric* outside = (Metric*)(saved + 2 * (layout.segments + Team::SLOTS_PAST_SEGMENTS) * blockDim.x);
+  Metric* outside =
+      (Metric*)(saved + 2 * (layout.segments + Team::SLOTS_PAST_SEGMENTS) * blockDim.x);
   unsigned* syndromes = (unsigned*)memory + (SHARED_PARITY ? 4 : 2) * array + own * PACKED;
-  const Team team{layout, member, memory + base, memory + array + base,
-                  (SHARED_PARITY ? memory + 2 * array : outside) + base, array, order, saved + threadIdx.x};
+  const Team team{layout,
+                  member,
+                  memory + base,
+                  memory + array + base,
+                  (SHARED_PARITY ? memory + 2 * array : outside) + base,
+                  array,
+                  order,
+                  saved + threadIdx.x};
   const Input input{llr, kind, size};
 
-  for (int first = blockIdx.x * teams * PACKED; first < count; first += gridDim.x * teams * PACKED) {
+  for (int first = blockIdx.x * teams * PACKED; first < count;
+       first += gridDim.x * teams * PACKED) {
     int blocks[PACKED];
     float gains[PACKED];
     unsigned open = 0, invalid = 0;  // A bit for each of the packed blocks.
@@ -199,7 +223,8 @@ decode(const void* llr, int kind, int count, const Layout layout, const uint4* o
 #pragma unroll 1
     for (int j = 0; j < PACKED; ++j) {
       bool valid;
-      gains[PACKED - 1] = gain_of(input, j ? blocks[PACKED - 1] : blocks[0], layout.scale, member, subblocks, (float4*)memory, valid);
+      gains[PACKED - 1] = gain_of(input, j ? blocks[PACKED - 1] : blocks[0], layout.scale, member,
+                                  subblocks, (float4*)memory, valid);
       if (j == 0) gains[0] = gains[PACKED - 1];
       invalid |= !valid << j;
     }
@@ -208,7 +233,8 @@ decode(const void* llr, int kind, int count, const Layout layout, const uint4* o
     __syncthreads();
 
     for (int iteration = 1; iteration <= layout.iterations; ++iteration) {
-      const bool remembers = layout.remember && iteration > 1, last = iteration == layout.iterations;
+      const bool remembers = layout.remember && iteration > 1,
+                 last = iteration == layout.iterations;
       half_iteration<false>(team, remembers, [](int, Metric) {});
       if (STOP && member == 0)
         for (int j = 0; j < PACKED; ++j) syndromes[j] = invalid >> j & 1 ? 1u << 31 : 0;
@@ -218,7 +244,8 @@ decode(const void* llr, int kind, int count, const Layout layout, const uint4* o
         if (SOFT && (STOP || last))
           for (int j = 0; j < PACKED; ++j)
             if (open >> j & 1)
-              soft[(long long)blocks[j] * size + place - place / layout.pitch * (layout.pitch - layout.length)] =
+              soft[(long long)blocks[j] * size + place -
+                   place / layout.pitch * (layout.pitch - layout.length)] =
                   part(posterior, j) / gains[j];
       });
 
@@ -245,7 +272,8 @@ decode(const void* llr, int kind, int count, const Layout layout, const uint4* o
           unsigned four = 0;
 #pragma unroll
           for (int i = 0; i < 4; ++i)
-            four |= decision(team.given[RAGGED ? layout.place(bit + i) : layout.place(bit) + i], j) << 8 * i;
+            four |= decision(team.given[RAGGED ? layout.place(bit + i) : layout.place(bit) + i], j)
+                    << 8 * i;
           *(unsigned*)(bits + (long long)blocks[j] * size + bit) = four;
         }
       }
