@@ -79,11 +79,11 @@ def _prepared(plan: Plan) -> tuple[Any, tuple[int, int, bool, bool], tuple[HostA
 
 def _worker_memory(plan: Plan, worker: int) -> tuple[HostArray, ...]:
     width, share = _layout(plan)
-    dtype = trellis.metric_type(plan.exact)
+    dtype, values = trellis.metric_type(plan.exact), width // share * plan.size
     return (
-        aligned_zeros((width // share, 3 * (plan.size + 4)), dtype),  # The blocks, scaled.
-        np.zeros(width // share),  # Their gains.
-        aligned_zeros((iteration.ARRAYS, plan.size // share, width), dtype),
+        aligned_zeros((2, values + 2 * width), dtype),  # For transposing, with room for a tail.
+        np.zeros(width // share),  # The blocks' gains.
+        aligned_zeros((iteration.ARRAYS, values), dtype),
         aligned_zeros((2, 6, width), dtype),  # Each decoder's tail...
         aligned_zeros((2, 8, width), dtype),  # ...final metrics...
         aligned_zeros((2, 4, plan.subblocks // share, 8, width), dtype),  # ...and edge metrics.

@@ -13,9 +13,21 @@ import numpy as np
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.host import lanes
 from warpband._runtime.jit import helper, inline, kernel
-from warpband._runtime.simd import Vector, load, permute, select, splat, store, vabs, vmax, vmin
+from warpband._runtime.simd import (
+    Vector,
+    convert,
+    load,
+    permute,
+    select,
+    splat,
+    store,
+    vabs,
+    vmax,
+    vmin,
+)
 from warpband.turbo._decoding._cpu import trellis
 from warpband.turbo._decoding._cpu.levels import Source, level_of, scale_block
+from warpband.turbo._decoding._cpu.transposition import transpositions
 from warpband.turbo._decoding._plan import CHANNEL_LIMIT, CRC_OK, EXTRINSIC_LIMIT, VALID
 
 SYSTEMATIC, PARITY, GIVEN, EXTRINSIC, POSTERIOR, ARRAYS = 0, 1, 3, 4, 5, 6  # The rows' first axis.
@@ -38,20 +50,28 @@ def decoder(exact: bool) -> Callable[..., None]:
     width, unit = lanes(dtype), trellis.unit_of(exact)
     weighted = _unscaled if exact else _three_quarters
     terminate, run = trellis.constituent(exact)
+    into_lanes, out_of_lanes = transpositions(width)
 
     @helper
-    def into_lanes(staged: HostArray, rows: HostArray, tails: HostArray, share: int) -> None:
-        """From ``[block, 3 (K + 4)]`` to ``[3, rows, lanes]``."""
-        count = rows.shape[1]
-        size = count * share
-        for lane in range(width):
-            block = staged[lane // share]
-            for stream in range(3):
-                source, target = block[stream * (size + 4) + lane % share * count :], rows[stream]
-                for row in range(np.uint64(count)):
-                    target[row, lane] = source[row]
-            for bit in range(12):
-                tails[bit // 6, bit % 6, lane] = block[bit % 3 * (size + 4) + size + bit // 3]
+    def take_in(
+        source: Source,
+        first: int,
+        size: int,
+        gains: HostArray,
+        pair: HostArray,
+        rows: HostArray,
+        tails: HostArray,
+    ) -> None:
+        """Scale the blocks from value ``first`` on, one for each gain, into the lanes."""
+        share = size * width // rows.shape[1]
+        for stream in range(3):
+            for block in range(len(gains)):
+                at, scaled = first + (3 * block + stream) * (size + 4), pair[0, block * size :]
+                scale_block(source, at, gains[block], CHANNEL_LIMIT * unit, scaled[: size + 4])
+                for column in range(4):  # Only the block's last lane needs its tail.
+                    bit = 3 * column + stream
+                    tails[bit // 6, bit % 6, (block + 1) * share - 1] = scaled[size + column]
+            into_lanes(pair, rows[stream])
 
     @helper
     def exchange(
@@ -93,14 +113,13 @@ def decoder(exact: bool) -> Callable[..., None]:
         store(sums, 2 * width, ties)
 
     @helper
-    def emit(posterior: HostArray, lane: int, gain: float, bits: HostArray, llr: HostArray) -> None:
-        count = len(posterior)
-        for stretch in range(len(bits) // count):
-            decisions, values = bits[stretch * count :], posterior[:, lane + stretch]
-            for row in range(np.uint64(count)):
-                decisions[row] = values[row] < 0
-            for row in range(count if len(llr) else 0):
-                llr[stretch * count + row] = values[row] / gain
+    def emit(posterior: HostArray, gain: float, bits: HostArray, llr: HostArray) -> None:
+        for start in range(0, len(bits), width):
+            at = min(start, len(bits) - width)
+            value = load(posterior, at)
+            store(bits, at, select(value < 0, splat(whole(1)), 0))
+            if len(llr):
+                store(llr, at, convert(value, np.float32) * (1 / gain))
 
     @kernel
     def decode(
@@ -115,18 +134,16 @@ def decoder(exact: bool) -> Callable[..., None]:
     ) -> None:
         iterations, training, remember, scaled = settings
         row_of, lane_of, weights, neighbours = tables
-        staged, gains, rows, tails, finals, edges, alphas, sums = memory
-        size, together = bits.shape[1], len(staged)
+        pair, gains, rows, tails, finals, edges, alphas, sums = memory
+        size, together = bits.shape[1], len(gains)
         share = width // together
         for first in range(0, len(bits), together):
             going = count = min(together, len(bits) - first)
             for block in range(count):
-                at = (first + block) * staged.shape[1]
-                level, valid = level_of(source, at, size)
+                level, valid = level_of(source, (first + block) * 3 * (size + 4), size)
                 gains[block] = scale if exact else unit / level
-                scale_block(source, at, gains[block], float(CHANNEL_LIMIT * unit), staged[block])
                 status[first + block, CRC_OK], status[first + block, VALID] = 0, valid
-            into_lanes(staged, rows, tails, share)
+            take_in(source, first * 3 * (size + 4), size, gains[:count], pair, rows, tails)
             for at in range(0, edges.size, width):
                 store(edges, at, splat(dtype(0)))
             for half in range(2):
@@ -145,6 +162,7 @@ def decoder(exact: bool) -> Callable[..., None]:
                 if iteration < iterations and not len(weights):
                     continue
                 conclude(rows, row_of, lane_of, weights, sums)
+                in_order = False
                 for block in range(count):
                     own_status, low, high, ties = status[first + block], 0, 0, 0
                     for lane in range(block * share, (block + 1) * share):
@@ -153,8 +171,11 @@ def decoder(exact: bool) -> Callable[..., None]:
                     passed = len(weights) > 0 and low | high | ties == 0 and own_status[VALID] > 0
                     if not own_status[CRC_OK] and (passed or iteration == iterations):
                         own_status[0], own_status[1], own_status[CRC_OK] = iteration, 0, passed
+                        if not in_order:
+                            out_of_lanes(rows[POSTERIOR], pair)
+                        in_order = True
                         at = first + block
-                        emit(rows[POSTERIOR], block * share, gains[block], bits[at], llr[at])
+                        emit(pair[0, block * size :], gains[block], bits[at], llr[at])
                         going -= 1
                 if not going:
                     break

@@ -1,7 +1,7 @@
 """One constituent decoder, on vectors whose lanes are different stretches of trellis.
 
-Max-log runs in int16 and log-MAP in float32. Arrays are ``[rows, lanes]``, and a lane's rows are
-one or more subblocks in a row.
+Max-log runs in int16 and log-MAP in float32. Arrays are a flat ``[rows, lanes]``, and a lane's
+rows are one or more subblocks in a row.
 """
 
 import functools
@@ -161,7 +161,7 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
     ) -> None:
         """Write the extrinsic values of systematic plus a-priori ``x`` and parity ``y``."""
         count = edges.shape[1]
-        length = len(x) // count
+        length = len(x) // (count * width)
         train(x, y, length, training, edges)
         cross_lanes(edges, final, table)
         for part in range(count):
