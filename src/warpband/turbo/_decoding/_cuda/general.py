@@ -17,6 +17,7 @@ from warpband.turbo._schedule import Schedule
 _THREADS = 256
 _THREADS_IN_A_DIRECTION = 32
 _WORKSPACE_BYTES = 1 << 29
+_GRAPHS_KEPT = 16
 _RESERVED_SHARED = 1024  # The driver's, in each resident block.
 _POINTERS = ("values", "metrics", "edges", "finals", "gains", "status", "cuts", "order")
 _WHOLE = ("blocks", "subblocks", "length", "steps", "training_steps", "remember")
@@ -82,7 +83,7 @@ class General:
         # The words of each part of the workspace, for one code block.
         metrics = 0 if fits else 8 * self._steps * plan.subblocks
         self._words = np.array([6 * plan.size, metrics, 64 * plan.subblocks, 16, 1, 1])
-        self._graph: tuple[bytes, Any] = b"", None
+        self._graphs: dict[bytes, Any] = {}
 
     def launch(self, llr: Array, scale: float, out: Output, resume: bool) -> None:
         step = _WORKSPACE_BYTES // (4 * int(self._words.sum()))
@@ -99,10 +100,12 @@ class General:
                 self._iterate(work, iteration, iteration)
                 self._decide(count, _THREADS, work, self._weights, iteration, *out)
             return
-        if self._graph[0] != work.tobytes():  # As a graph, short kernels follow without a gap.
-            graph = self._gpu.capture(lambda: self._iterate(work, 1, iterations))
-            self._graph = work.tobytes(), graph
-        self._graph[1].launch(cp.cuda.get_current_stream())
+        key = work.tobytes()
+        if key not in self._graphs:  # As a graph, short kernels follow without a gap.
+            if len(self._graphs) == _GRAPHS_KEPT:
+                self._graphs.clear()
+            self._graphs[key] = self._gpu.capture(lambda: self._iterate(work, 1, iterations))
+        self._graphs[key].launch(cp.cuda.get_current_stream())
         self._decide(count, _THREADS, work, None, iterations, *out)
 
     def _iterate(self, work: HostArray, first: int, last: int) -> None:

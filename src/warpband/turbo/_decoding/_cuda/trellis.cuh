@@ -45,9 +45,23 @@ __device__ inline unsigned decision(Metric value, int i) {
   return bits_of(value) >> i * PART_BITS & 1;
 }
 
-struct __align__(16) Metrics {
+struct Metrics {
   Metric of[8];
   __device__ Metric operator[](int state) const { return of[state]; }
+};
+
+// Metrics in global memory. As __half2 they would move a word at a time.
+struct Saved {
+  uint4 low, high;
+  __device__ void operator=(const Metrics& m) {
+    low = uint4{bits_of(m[0]), bits_of(m[1]), bits_of(m[2]), bits_of(m[3])};
+    high = uint4{bits_of(m[4]), bits_of(m[5]), bits_of(m[6]), bits_of(m[7])};
+  }
+  __device__ operator Metrics() const {
+    const uint4 a = low, b = high;
+    const auto f = [](unsigned bits) { return *(const Metric*)&bits; };
+    return {{f(a.x), f(a.y), f(a.z), f(a.w), f(b.x), f(b.y), f(b.z), f(b.w)}};
+  }
 };
 
 __device__ inline Metrics all_at(float first, float others) {

@@ -27,10 +27,10 @@ struct Team {
   Metric *given, *systematic, *parity;  // The second parity lies `array` after the first.
   int array;
   const uint4* order;  // [segment][member]: the interleaved stages' byte offsets, 16 bits each.
-  Metrics* saved;      // [decoder][slot][thread]: the checkpoints, then BETA and FINAL.
+  Saved* saved;        // [decoder][slot][thread]: the checkpoints, then BETA and FINAL.
 
   enum { BETA = 1, FINAL, SLOTS_PAST_SEGMENTS };
-  __device__ Metrics& slot(int decoder, int index, int neighbour = 0) const {
+  __device__ Saved& slot(int decoder, int index, int neighbour = 0) const {
     return saved[(decoder * (layout.segments + SLOTS_PAST_SEGMENTS) + index) * int(blockDim.x) +
                  neighbour];
   }
@@ -196,7 +196,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
   const int member = threadIdx.x % subblocks, own = threadIdx.x / subblocks,
             teams = blockDim.x / subblocks;
   const int base = own * subblocks * layout.pitch;
-  Metrics* saved = (Metrics*)(workspace + (long long)blockIdx.x * workspace_bytes);
+  Saved* saved = (Saved*)(workspace + (long long)blockIdx.x * workspace_bytes);
   Metric* outside =
       (Metric*)(saved + 2 * (layout.segments + Team::SLOTS_PAST_SEGMENTS) * blockDim.x);
   unsigned* syndromes = (unsigned*)memory + (SHARED_PARITY ? 4 : 2) * array + own * PACKED;
