@@ -76,7 +76,10 @@ class _Slot:
         return self._device[key].view(array.shape, array.dtype)
 
     def upload(self, key: int, array: HostArray, stream: Any) -> Array:
-        target = self.on_gpu(key, array)
+        held, target = self._device[key].nbytes, self.on_gpu(key, array)
+        if self._device[key].nbytes > held:
+            # CuPy's pool hands out memory that kernels queued on the current stream may still use.
+            self.order(cp.cuda.get_current_stream(), stream)
         if not _reachable(array):
             staged = self._pinned[key].view(array.shape, array.dtype)
             self._copy(staged, array)
