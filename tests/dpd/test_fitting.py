@@ -70,10 +70,11 @@ def test_the_target_gain_holds_at_any_amplitude(backend, unit, gain):
         assert dpd.nmse_db(wanted, amplifier(model(x, backend=backend)), trim=8) < -45
 
 
-def test_noise_in_the_capture_averages_out():
-    x = ofdm(32768)
-    model = dpd.fit_predistorter(x, RAPP(x) + noise(len(x), level=0.003), MP16)
-    assert aclr_db(RAPP(run(model, x))) < -50
+@pytest.mark.parametrize("basis", [MP16, None])
+def test_noise_in_the_capture_averages_out(basis):
+    x = ofdm(16384)
+    model = dpd.fit_predistorter(x, RAPP(x) + noise(len(x), level=0.004), basis)
+    assert aclr_db(RAPP(run(model, x))) < -58
 
 
 def test_every_back_end_chooses_and_fits_alike(cupy):

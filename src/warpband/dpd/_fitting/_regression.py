@@ -17,6 +17,7 @@ from warpband.dpd._model import Model
 from warpband.dpd._samples import Signal
 
 _SHORTEST_PIECE = 2048
+_UNEXPLAINED_KEPT = 0.15  # Less gains ACLR from a noisy capture, and costs post-inverse NMSE.
 
 Piece = tuple[list[Array], Array]
 """Each branch's input, with the margins that the basis reaches, and the target."""
@@ -95,27 +96,36 @@ class RehearsedRegression(Regression):
 
     A rich basis can undo the capture's regrowth by filtering it away. That fits well and
     predistorts badly, since a clean signal has nothing to filter. The simulated capture has little
-    regrowth, so only a true inverse fits both.
+    regrowth, so only a true inverse fits both. The receiver's noise also invites such a filter, so
+    most of what the amplifier's model cannot explain is first taken out of the capture.
     """
 
     first_guess: Model
     amplifier: Model
 
     def _read(self, basis: Basis, feeds: list[list[int]], rows: range) -> Iterator[Piece]:
-        yield from super()._read(basis, feeds, rows)
-        xp, own = self.space.xp, [feed[0] for feed in feeds]
+        own = [feed[0] for feed in feeds]
         guess, amplifier = self.first_guess, self.amplifier
-        chain = (guess.basis, amplifier.basis, basis)
-        start = rows.start - sum(link.memory_samples for link in chain)
-        stop = rows.stop + sum(link.look_ahead_samples for link in chain)
-        beyond = max(-start, 0), max(stop - self.target.samples, 0)
-        wanted = xp.pad(self._target(feeds, max(start, 0), stop), ((0, 0), beyond))
+        weights = amplifier.coefficients[own] / self.divisor[own, None]
+
+        (([captured], sent),) = super()._read(basis, feeds, rows)
+        drive = self._padded_target(feeds, rows, amplifier.basis, basis)
+        modelled = _terms.evaluate(amplifier.basis, weights, drive)
+        yield [modelled + (captured - modelled) * _UNEXPLAINED_KEPT], sent
+
+        wanted = self._padded_target(feeds, rows, guess.basis, amplifier.basis, basis)
         drive = _terms.evaluate(guess.basis, guess.coefficients[own], wanted)
         drive = _terms.limited(drive, np.broadcast_to(guess.limit, guess.antennas)[own])
-        weights = amplifier.coefficients[own] / self.divisor[own, None]
         skipped = amplifier.basis.memory_samples + basis.memory_samples
         output = _terms.evaluate(amplifier.basis, weights, drive)
         yield [output], drive[:, skipped : skipped + len(rows)]
+
+    def _padded_target(self, feeds: list[list[int]], rows: range, *chain: Basis) -> Array:
+        """With the margins that these bases use up in turn, and zeros beyond the signal."""
+        start = rows.start - sum(link.memory_samples for link in chain)
+        stop = rows.stop + sum(link.look_ahead_samples for link in chain)
+        beyond = max(-start, 0), max(stop - self.target.samples, 0)
+        return self.space.xp.pad(self._target(feeds, max(start, 0), stop), ((0, 0), beyond))
 
 
 def _columns(basis: Basis, branches: list[HostArray], target: HostArray) -> HostArray:
