@@ -70,6 +70,16 @@ def test_harq_keeps_the_code_blocks_that_passed(backend, schedule):
     assert first.block_crc_ok.tolist() == [True, False]
 
 
+def test_a_weak_transmission_still_counts_beside_a_strong_one(backend):
+    weak = turbo.Grant(payload_bits=2216, coded_bits=6000, bits_per_symbol=2)
+    strong = dataclasses.replace(weak, coded_bits=2400, redundancy_version=2)
+    receiver, harq = turbo.TransportDecoder(backend=backend), turbo.HarqBuffer()
+    first, second = _sent(weak, -7)[1], _sent(strong, 20)[1]
+    assert not receiver.decode(second, strong).crc_ok
+    assert not receiver.decode(first, weak, harq).crc_ok
+    assert receiver.decode(second, strong, harq).crc_ok
+
+
 def test_code_blocks_of_different_payloads_fail_together_and_are_tried_again(backend):
     receiver, harq = turbo.TransportDecoder(backend=backend), turbo.HarqBuffer()
     (payload, llr), (_, other) = _sent(TWO_BLOCKS), _sent(TWO_BLOCKS, seed=1)

@@ -24,7 +24,8 @@ CHANNEL_LIMIT, EXTRINSIC_LIMIT = 26, 22
 LOG_MAP_RANGE = 40  # Log-MAP works in true LLRs, with limits this many times wider.
 # A mean this far above the geometric mean is set by a few huge values, or hides many tiny ones.
 # The level is then the K-th largest magnitude: fewer than K values cannot decode a block alone.
-UNEVEN = 4
+# It is lowered towards the geometric mean, by up to STRETCH, so that weak values still count.
+UNEVEN, STRETCH = 4, 8
 MIN_LEVEL = 1e-36
 
 # A block's status is four bytes: the iterations in two, then these.

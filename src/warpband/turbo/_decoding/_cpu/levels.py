@@ -21,7 +21,7 @@ from warpband._runtime.simd import (
     vmax,
     vmin,
 )
-from warpband.turbo._decoding._plan import MIN_LEVEL, UNEVEN
+from warpband.turbo._decoding._plan import MIN_LEVEL, STRETCH, UNEVEN
 
 Source: TypeAlias = tuple[HostArray, HostArray, HostArray]
 """The input, flat, in the place of its type among ``LLR_TYPES``; the other two are empty."""
@@ -64,7 +64,8 @@ def level_of(source: Source, first: int, size: int) -> tuple[float, bool]:
     if used == 0:
         return 1.0, valid
     mean = reduce_sum(total) / used
-    if mean <= UNEVEN * 2.0 ** (reduce_sum(exponents) / (8 * used) - 127):
+    geometric = 2.0 ** (reduce_sum(exponents) / (8 * used) - 127)
+    if mean <= UNEVEN * geometric:
         return max(mean, MIN_LEVEL), valid
     level = 0  # The upper bits of the largest magnitude that enough values reach.
     for bit in range(30, 21, -1):
@@ -76,7 +77,8 @@ def level_of(source: Source, first: int, size: int) -> tuple[float, bool]:
             )
         if reduce_sum(above) >= min(size, (used + 1) // 2):
             level |= 1 << bit
-    return max(reduce_max(bitcast(splat(np.int32(level)), np.float32)), MIN_LEVEL), valid
+    reached = reduce_max(bitcast(splat(np.int32(level)), np.float32))
+    return max(min(reached, geometric), reached / STRETCH, MIN_LEVEL), valid
 
 
 @helper

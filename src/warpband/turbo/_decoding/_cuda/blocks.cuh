@@ -89,7 +89,8 @@ __device__ inline float gain_of(const Input& input, long long block, float scale
   valid = sums.w == 0;
   if (EXACT) return scale;
   const float used = sums.y, mean = used > 0 ? sums.x / used : 1;
-  const bool uneven = used > 0 && !(mean / UNEVEN <= exp2f(sums.z / (8 * used) - 127));
+  const float geometric = exp2f(sums.z / (8 * used) - 127);
+  const bool uneven = used > 0 && !(mean / UNEVEN <= geometric);
   unsigned level = 0;  // The upper bits of the largest magnitude that enough values reach.
   if (__syncthreads_or(uneven))
     for (int bit = 30; bit > 21; --bit) {
@@ -101,5 +102,6 @@ __device__ inline float gain_of(const Input& input, long long block, float scale
       if (team_sum({above, 0, 0, 0}, member, members, scratch).x >= fminf(input.size, used / 2))
         level |= 1u << bit;
     }
-  return 1 / fmaxf(uneven ? __uint_as_float(level) : mean, MIN_LEVEL);
+  const float reached = __uint_as_float(level);
+  return 1 / fmaxf(uneven ? fmaxf(fminf(reached, geometric), reached / STRETCH) : mean, MIN_LEVEL);
 }

@@ -14,7 +14,7 @@ from warpband.turbo._interleaver import permutation
 
 
 def program(file: str, plan: p.Plan, **macros: object) -> Program:
-    names = ("CHANNEL_LIMIT", "EXTRINSIC_LIMIT", "LOG_MAP_RANGE", "UNEVEN")
+    names = ("CHANNEL_LIMIT", "EXTRINSIC_LIMIT", "LOG_MAP_RANGE", "UNEVEN", "STRETCH")
     constants: dict[str, Any] = {name: getattr(p, name) for name in names}
     constants |= {"MIN_LEVEL": f"{p.MIN_LEVEL}f", "EXACT": plan.exact}
     return Program.beside(__file__, file, **constants, **macros)
