@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -197,6 +198,29 @@ def test_the_closed_loop_aligns_what_a_bench_returns():
     assert aclr_db(RAPP(run(model, ofdm()))) < -60
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        lambda y, n: np.roll(y, 1),
+        lambda y, n: np.fft.ifft(np.fft.fft(y) * np.exp(-2.8j * np.fft.fftfreq(len(y)))),
+        lambda y, n: y * np.exp(2j * n),
+        lambda y, n: y * np.exp(1e-4j * np.arange(len(y))),
+    ],
+    ids=["one sample late", "a fraction late", "a new phase each time", "a small frequency offset"],
+)
+def test_the_closed_loop_does_not_learn_a_bench_that_is_nearly_in_step(path):
+    count = itertools.count()
+    model = dpd.learn_predistorter(lambda v: path(RAPP(v), next(count)), ofdm(), MP16, iterations=4)
+    assert aclr_db(RAPP(run(model, ofdm()))) < -65
+
+
+def test_the_closed_loop_takes_its_gain_from_what_the_capture_covers():
+    x = np.roll(ofdm(), -20 - abs(ofdm()).argmax())  # Its peak is in the part that is cut off.
+    model = dpd.learn_predistorter(lambda v: RAPP(v)[:-200], x, MP16, iterations=2)
+    expected = abs(RAPP(x)[:-200]).max() / abs(x[:-200]).max()
+    assert model.report.target_gain[0] == pytest.approx(expected, rel=0.01)
+
+
 def test_the_closed_loop_takes_back_a_step_after_a_disturbed_capture():
     levels = iter([0, 0, 0, 0.05])
     model = dpd.learn_predistorter(
@@ -216,5 +240,9 @@ def test_the_closed_loop_refuses_what_it_cannot_use():
         dpd.learn_predistorter(ofdm(), ofdm())
     with pytest.raises(InputError, match="signal must be finite"):
         dpd.learn_predistorter(pytest.fail, np.full(999, np.nan))
+    with pytest.raises(InputError, match="target_gain must be"):
+        dpd.learn_predistorter(pytest.fail, ofdm(), target_gain=0)
+    with pytest.raises(InputError, match="neighbours must have 1 lists"):
+        dpd.learn_predistorter(pytest.fail, ofdm(), dpd.crossover(MP16, [[1], [0]]))
     with pytest.raises(InputError, match=r"amplifier's capture .* silent"):
         dpd.learn_predistorter(np.zeros_like, ofdm())

@@ -12,8 +12,8 @@ from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.backend import place
 from warpband.dpd import _terms
 from warpband.dpd._align import align
-from warpband.dpd._basis import Basis, memory_polynomial
-from warpband.dpd._fitting._data import Survey, Workspace, require_aligned, survey, workspace
+from warpband.dpd._basis import Basis, branch_sources, memory_polynomial
+from warpband.dpd._fitting._data import Survey, Workspace, survey, workspace
 from warpband.dpd._fitting._fit import (
     FIRST_GUESS,
     check_settings,
@@ -30,6 +30,8 @@ _INVERSE = FIRST_GUESS + memory_polynomial(order=1, taps=12, look_ahead=4)
 _INVERSE_RIDGE = 1e-2  # Out of band its gain must stay near the plain one, or errors there grow.
 _LAST_CHOICE = 3  # By this capture the corrections are small, and the best basis has settled.
 _NOISE_DB = 0.2  # By this much, captures of one drive may differ.
+_MOST_OWN_DELAY_SAMPLES = 0.25  # Undoing more would take look-ahead that a basis may not have.
+_MOST_JITTER = 0.05  # In samples, and in radians.
 
 _log = logging.getLogger("warpband")
 
@@ -51,19 +53,25 @@ def learn_predistorter(
     """A predistorter that makes ``amplifier(model(signal))`` equal ``target_gain * signal``.
 
     ``amplifier`` is called ``iterations`` times, with complex64 shaped and placed like ``signal``,
-    and returns its capture; one that is not aligned is passed through `align`. The first call is
-    without predistortion, and starts the model as `fit_predistorter` does, whose settings these
-    are. Each further one fits the model to the last drive plus ``Q(signal) - Q(capture / gain)``:
-    a Newton step, with Q a small model of the amplifier's inverse. A step that made things worse
-    is taken back and halved.
+    and returns its capture. Once a capture is delayed, or has a frequency offset or a jump of
+    phase, it and all later ones go through `align`, and the equality holds up to delay and phase.
+
+    The first call is without predistortion, and starts the model as `fit_predistorter` does, whose
+    settings these are. Each further one fits the model to the last drive plus
+    ``Q(signal) - Q(capture / gain)``: a Newton step, with Q a small model of the amplifier's
+    inverse. A step that made things worse is taken back and halved.
     """
     if not callable(amplifier):
         raise checks.refusal("amplifier", amplifier, "a function from a signal to its capture")
     iterations = checks.integer("iterations", iterations, 1, MAX_ITERATIONS)
     check_settings(basis, ridge)
     with workspace(place(backend, threads, device, stream)) as space:
-        loop = _Loop(space, amplifier, Signal.of("signal", signal))
-        captured, found = loop.capture(loop.wanted)
+        checked = Signal.of("signal", signal)
+        # A bad signal or setting must be refused before anything reaches the amplifier.
+        gain_and_limit(survey(space, checked, checked), target_gain, limit)
+        branch_sources(basis or _INVERSE, checked.antennas)
+        loop = _Loop(space, amplifier, checked)
+        captured, found = loop.capture(loop.wanted, target_gain)
         gain, peak = gain_and_limit(found, target_gain, limit)
         regression = loop.regression(captured, loop.wanted, gain)
         if iterations == 1:
@@ -75,7 +83,7 @@ def learn_predistorter(
         base = correction = space.xp.zeros_like(loop.wanted)
         for iteration in range(2, iterations + 1):
             drive = _apply(model, loop.wanted)
-            output = loop.capture(_terms.limited(drive, peak))[0] / loop.column(gain)
+            output = loop.capture(_terms.limited(drive, peak), gain)[0] / loop.column(gain)
             error_db = loop.error_db(output, model.basis)
             _log.info("capture %d of %d: NMSE %.1f dB", iteration, iterations, error_db.max())
             better = error_db < best_db + _NOISE_DB
@@ -95,29 +103,46 @@ class _Loop:
     """The amplifier and the signal, with every array as complex128 ``[antennas, samples]``."""
 
     def __init__(self, space: Workspace, amplifier: Callable[[Any], Any], signal: Signal) -> None:
-        survey(space, signal, signal)  # Nothing silent or infinite may reach the amplifier.
         self._space, self._amplifier, self._signal = space, amplifier, signal
+        self._first, self._aligning = True, False
         self.wanted = space.read(signal.name, signal.rows)
 
-    def capture(self, drive: Array) -> tuple[Array, Survey]:
+    def capture(self, drive: Array, target_gain: Any) -> tuple[Array, Survey]:
         """What the amplifier makes of ``drive``, aligned with the signal."""
         space, signal = self._space, self._signal
         sent = signal.alike(drive.astype(np.complex64))
         captured = Signal.of("the amplifier's capture", self._amplifier(sent))
-        found = survey(space, signal, captured) if captured.samples == signal.samples else None
-        if found is None or not found.aligned.all():
-            captured = replace(captured, rows=self._aligned(captured))
+        if not self._aligning and captured.samples == signal.samples:
             found = survey(space, signal, captured)
-            require_aligned(found)
-        return space.read(captured.name, captured.rows), found
+            if self._in_step(captured, found):
+                self._first = False
+                return space.read(captured.name, captured.rows), found
+        self._aligning = True  # For good: steps must not mix two origins of time and phase.
+        return self._aligned(captured, target_gain)
 
-    def _aligned(self, captured: Signal) -> HostArray:
+    def _in_step(self, captured: Signal, found: Survey) -> bool:
+        """Whether delay and phase are the amplifier's own, for the model to undo, not the bench's.
+
+        After the first capture the model has undone them, so any that show are the bench's.
+        """
+        if not found.aligned.all():
+            return False
+        if not self._first:
+            return bool(np.abs([found.delay_samples, np.angle(found.gain)]).max() < _MOST_JITTER)
+        if np.abs(found.delay_samples).max() > _MOST_OWN_DELAY_SAMPLES:
+            return False
+        one = (arrays.to_host(rows[:1]) for rows in (self.wanted, captured.rows))
+        return not align(*one).frequency_offset.any()
+
+    def _aligned(self, captured: Signal, target_gain: Any) -> tuple[Array, Survey]:
         """Where the capture does not cover the signal, that stands in, as if without error."""
         wanted = arrays.to_host(self.wanted)
-        found = align(wanted, arrays.to_host(captured.rows))
-        rows = wanted * np.abs(found.gain)[:, None]
-        rows[:, found.start : found.start + found.captured.shape[1]] = found.captured
-        return np.asarray(rows)
+        pair = align(wanted, arrays.to_host(captured.rows))
+        covered = replace(self._signal, rows=pair.sent), replace(captured, rows=pair.captured)
+        found = survey(self._space, *covered)
+        rows = wanted * gain_and_limit(found, target_gain, None)[0][:, None]
+        rows[:, pair.start : pair.start + pair.captured.shape[1]] = pair.captured
+        return self._space.read(captured.name, rows), found
 
     def regression(
         self, source: Array, target: Array, divisor: HostArray | None = None

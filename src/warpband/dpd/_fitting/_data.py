@@ -73,6 +73,12 @@ class Survey:
         near, far = self.coherence[:, 1:-1].max(axis=1), self.coherence[:, [0, -1]].max(axis=1)
         return np.asarray((near >= _MIN_COHERENCE) & (far <= near * 1.001))
 
+    @property
+    def delay_samples(self) -> HostArray:
+        """Of aligned signals, roughly: the top of a parabola through the three middle lags."""
+        early, middle, late = self.coherence[:, 1:-1].T
+        return np.asarray((late - early) / 2 / np.maximum(2 * middle - early - late, 1e-9))
+
 
 def survey(space: Workspace, sent: Signal, captured: Signal) -> Survey:
     """One pass over both signals, which refuses those that are short, silent or not finite."""
