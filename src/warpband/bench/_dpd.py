@@ -177,7 +177,9 @@ def _fit(setup: Setup, name: str, basis: dpd.Basis) -> Row:
     sent = _signal(_FIT_SAMPLES, "complex64")[:antennas]
     captured = array(sent)
     x, y = map(cp.asarray if on_gpu else np.asarray, (sent, captured))
-    call = functools.partial(dpd.fit_predistorter, x, y, basis, backend=setup.backend)
+    call = functools.partial(
+        dpd.fit_predistorter, x, y, basis, backend=setup.backend, threads=setup.threads
+    )
     linearised = array(call()(sent, backend=setup.backend))
     before, after = (dpd.nmse_db(sent, v, remove_gain=True) for v in (captured, linearised))
     require((after < before - 10).all(), case)

@@ -36,13 +36,13 @@ class Signal:
                 f"{name} must be complex [antennas, samples] or [samples], or int16 or float16 I/Q "
                 f"pairs with a last axis of 2 added, got {array.dtype} of shape {array.shape}"
             )
-        rows = array[None] if axes == 1 else array
-        if not 0 < len(rows) <= MAX_ANTENNAS or rows.shape[1] > MAX_SAMPLES:
+        signal = cls(name, array[None] if axes == 1 else array, axes == 1)
+        if not 0 < signal.antennas <= MAX_ANTENNAS or signal.samples > MAX_SAMPLES:
             raise InputError(
                 f"{name} must have 1 to {MAX_ANTENNAS} antennas on its first axis and at most "
-                f"{MAX_SAMPLES} samples on the next, got shape {array.shape}"
+                f"{MAX_SAMPLES} samples on the next, got shape {array.shape}{signal.shape_advice}"
             )
-        return cls(name, rows, axes == 1)
+        return signal
 
     @property
     def antennas(self) -> int:
@@ -51,6 +51,15 @@ class Signal:
     @property
     def samples(self) -> int:
         return int(self.rows.shape[1])
+
+    @property
+    def shape_advice(self) -> str:
+        """For a refusal: MATLAB and CSV files hold samples down their columns."""
+        if not 0 < self.samples < self.antennas or self.rows.ndim == 3:
+            return ""
+        if self.samples == 2 and self.rows.dtype.kind != "c":
+            return "; if the columns are I and Q, pass a[:, 0] + 1j * a[:, 1]"
+        return "; if the samples run down the columns, pass the transpose"
 
     def finite(self) -> HostArray:
         """All of it as complex128 on the host, refused if it is empty or not finite."""

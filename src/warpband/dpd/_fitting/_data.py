@@ -1,6 +1,7 @@
 """What was sent and what was captured, read in pieces on the side where the fit runs."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -52,8 +53,21 @@ class Workspace:
 @contextlib.contextmanager
 def workspace(placement: Placement) -> Iterator[Workspace]:
     gpu = placement.gpu() if placement.backend == "cuda" else None
-    with gpu.active() if gpu else contextlib.nullcontext():
+    with gpu.active() if gpu else _blas_within(placement.threads):
         yield Workspace(gpu)
+
+
+def _blas_within(threads: int) -> Any:
+    """A context that lowers BLAS's threads, and leaves a limit that is already lower alone."""
+    wider = [pool["filepath"] for pool in _blas().info() if pool["num_threads"] > threads]
+    return _blas().select(filepath=wider).limit(limits=threads)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,7 @@ def survey(space: Workspace, sent: Signal, captured: Signal) -> Survey:
     if sent.samples < MIN_SAMPLES:
         raise InputError(
             f"{sent.name} must have at least {MIN_SAMPLES} samples, got {sent.samples}"
+            f"{sent.shape_advice}"
         )
     xp, reach = space.xp, _LAGS[-1]
     peaks, energies = xp.zeros((2, sent.antennas)), xp.zeros((2, sent.antennas))
