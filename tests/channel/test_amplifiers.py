@@ -59,3 +59,8 @@ def test_spread_moves_gain_phase_and_saturation_repeatably():
 def test_bad_settings_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_an_amplifier_that_changes_the_length_is_named():
+    with pytest.raises(InputError, match=r"amplifier must return .* \(9,\), got \(1,\)"):
+        channel.AmplifierArray(lambda v: v[:1], antennas=2)(np.ones((2, 9)))

@@ -164,6 +164,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, resave):
     ("rows", "message"),
     [
         ("0,x[n],1,", "line 2"),
+        ("0,x[n],NaN,0", "line 2: 'NaN' is not a finite number"),
         ("0,y[n],1,0", "line 2: 'y.n.' is not a term"),
         ("0,x[n],1,5,0,25", "line 2 does not have 4 cells"),
         ("0,x[n],1,0\n0,x[n],1,0", "line 3: .* twice"),

@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 from dpd_support import BAND, GMP124, MP16, by_definition, delayed, noise, ofdm, random_model
 from warpband import InputError, channel, dpd
@@ -164,6 +165,34 @@ def test_a_bad_capture_is_named(backend, fit, spoil, message):
 def test_bad_settings_are_named(samples, settings, message):
     with pytest.raises(InputError, match=message):
         dpd.fit_predistorter(ofdm(samples), RAPP(ofdm(samples)), **settings)
+
+
+@pytest.mark.parametrize(("allowed", "threads"), [(2, 1), (1, 2)])
+def test_threads_lowers_those_of_blas_for_the_fit_alone(allowed, threads):
+    def blas_threads():
+        return {pool["num_threads"] for pool in blas.info() if "numpy" in pool["filepath"]}
+
+    def watched(signal):
+        assert blas_threads() == {1}
+        return RAPP(signal)
+
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    if not blas_threads():
+        pytest.skip("NumPy brings no BLAS that threadpoolctl controls")
+    with blas.limit(limits=allowed):
+        dpd.learn_predistorter(watched, ofdm(), MP16, iterations=1, backend="cpu", threads=threads)
+        assert blas_threads() == {allowed}
+
+
+@pytest.mark.parametrize("samples", [999, 8192])
+@pytest.mark.parametrize(
+    "use", [dpd.fit_predistorter, dpd.align, lambda x, _: run(random_model(MP16, 1), x)]
+)
+def test_samples_down_a_column_get_advice(use, samples):
+    x = ofdm(samples)[:, None]
+    for given, advice in (x, "pass the transpose"), (x.view(np.float32), "columns are I and Q"):
+        with pytest.raises(InputError, match=advice):
+            use(given, given)
 
 
 def test_one_sample_of_delay_is_fitted_with_a_warning(caplog):

@@ -65,7 +65,12 @@ class AmplifierArray:
         outputs = arrays.namespace(rows).empty(rows.shape, np.complex64)
         for i, others in enumerate(self._neighbours):
             drive = (rows[i] + self._coupling * sum(rows[k] for k in others)) * self._drives[i]
-            outputs[i] = self._amplifier(drive.astype(np.complex64)) * self._gains[i]
+            output = arrays.intake("the output", self._amplifier(drive.astype(np.complex64)))
+            if output.shape != drive.shape:
+                raise InputError(
+                    f"amplifier must return its input's shape {drive.shape}, got {output.shape}"
+                )
+            outputs[i] = output * self._gains[i]
         return outputs.reshape(values.shape)
 
 

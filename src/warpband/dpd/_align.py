@@ -59,6 +59,7 @@ def align(sent: Any, captured: Any, *, frequency_offset: bool = True) -> Alignme
         raise InputError(
             f"sent and captured must have the same antennas and at least {MIN_SAMPLES} samples, "
             f"got {first.rows.shape[:2]} and {second.rows.shape[:2]}"
+            f"{first.shape_advice or second.shape_advice}"
         )
     x, y = first.audible(), second.audible()
     paths = [_find_path(a, b, search) for a, b in zip(x, y, strict=True)]

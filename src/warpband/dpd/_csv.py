@@ -1,8 +1,10 @@
 """A model as a table with one row for each antenna and term, read as spreadsheets save it."""
 
 import codecs
+import contextlib
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 
@@ -42,7 +44,7 @@ def model_of(data: bytes) -> Model:
             values[antenna][term] = complex(_number(row["real"]), _number(row["imag"]))
             limit = _number(row["limit"]) if row.get("limit") else None
             if limits.setdefault(antenna, limit) != limit:
-                raise InputError(f"antenna {antenna} has two limits")
+                raise InputError(f"antenna {antenna} has two limits, {limits[antenna]} and {limit}")
             if term.branch and row.get("source"):
                 sources.setdefault(antenna, {})[term.branch] = _whole(row["source"])
         except ValueError as error:
@@ -81,7 +83,11 @@ def _rows(data: bytes) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _number(text: str) -> float:
-    return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    with contextlib.suppress(ValueError):
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        if math.isfinite(value):
+            return value
+    raise InputError(f"{text!r} is not a finite number")
 
 
 def _whole(text: str) -> int:

@@ -54,10 +54,10 @@ def nmse_db(reference: Any, signal: Any, *, trim: int = 0, remove_gain: bool = F
     >>> round(nmse_db([1, 1j], [1.1, 1.1j]), 6)
     -20.0
     """
-    original, x, y = _pair(reference, signal)
+    original, x, y = _pair(reference, signal, checks.flag("remove_gain", remove_gain))
     trim = checks.integer("trim", trim, 0, (x.shape[1] - 1) // 2)
     x, y = (values[:, trim : values.shape[1] - trim] for values in (x, y))
-    if checks.flag("remove_gain", remove_gain):
+    if remove_gain:
         x = x * _gain(x, y)
     return original.figure(_ratio_db(_energy(y - x), _energy(x)))
 
@@ -124,9 +124,10 @@ def evm_db(
 
     It is taken over the bins of `spectrum`'s frames, and is not a demodulator's EVM.
     """
-    original, *signals = _pair(reference, signal)
+    original, *signals = _pair(reference, signal, audible=True)
     (frequency_hz, x), (_, y) = (_frames(v, sample_rate_hz, frame_length) for v in signals)
-    bandwidth_hz = checks.number("bandwidth_hz", bandwidth_hz, 0, sample_rate_hz)
+    narrowest_hz = 2 * sample_rate_hz / len(frequency_hz)  # One gain fits a single bin exactly.
+    bandwidth_hz = checks.number("bandwidth_hz", bandwidth_hz, narrowest_hz, sample_rate_hz)
     inside = np.abs(frequency_hz) <= bandwidth_hz / 2 * (1 + 1e-12)
     x, y = (bins[..., inside].reshape(len(bins), -1) for bins in (x, y))
     x = x * _gain(x, y)
@@ -138,10 +139,8 @@ def am_am_pm(reference: Any, signal: Any, *, bins: int = 64) -> Characteristic:
     original, x, y = _pair(reference, signal)
     bins = checks.integer("bins", bins, 1, 1 << 12)
     magnitude = np.abs(x)
-    index = np.minimum(magnitude / magnitude.max(axis=1, keepdims=True) * bins, bins - 1).astype(
-        int
-    )
-    index += bins * np.arange(len(x))[:, None]
+    share = magnitude / magnitude.max(axis=1, keepdims=True)
+    index = np.minimum(share * bins, bins - 1).astype(int) + bins * np.arange(len(x))[:, None]
 
     def total(values: HostArray) -> HostArray:
         return np.bincount(index.ravel(), values.ravel(), bins * len(x)).reshape(len(x), bins)
@@ -154,10 +153,12 @@ def am_am_pm(reference: Any, signal: Any, *, bins: int = 64) -> Characteristic:
     return Characteristic(*map(original.alike, curves))
 
 
-def _pair(reference: Any, signal: Any) -> tuple[Signal, HostArray, HostArray]:
+def _pair(
+    reference: Any, signal: Any, audible: bool = False
+) -> tuple[Signal, HostArray, HostArray]:
     first, second = Signal.of("reference", reference), Signal.of("signal", signal)
     require_same_shape(first, second)
-    return second, first.audible(), second.finite()
+    return second, first.audible(), second.audible() if audible else second.finite()
 
 
 def _energy(values: HostArray) -> HostArray:
@@ -194,6 +195,7 @@ def _warn_of_another_bandwidth(frequency_hz: HostArray, power: HostArray, stated
     edges = np.searchsorted(share, [0.025, 0.975]).clip(max=len(share) - 1)
     occupied_hz = 2 * np.abs(frequency_hz[edges]).max() / 0.95
     if not 0.7 < occupied_hz / stated_hz < 1.2:
+        # Not a log record, which is unseen by default: the caller has to change the call.
         warnings.warn(
             f"bandwidth_hz is {stated_hz / 1e6:g} MHz, but the signal occupies about "
             f"{occupied_hz / 1e6:.3g} MHz; check it and sample_rate_hz, or the ACLR means nothing",

@@ -88,9 +88,8 @@ def gain_and_limit(found: Survey, target_gain: Any, limit: Any) -> tuple[HostArr
     gain = found.captured_peak / found.sent_peak if target_gain is None else target_gain
     peak = found.sent_peak if limit is None else limit
     antennas = len(found.gain)
-    return for_each_antenna("target_gain", gain, antennas), for_each_antenna(
-        "limit", peak, antennas
-    )
+    gain = for_each_antenna("target_gain", gain, antennas)
+    return gain, for_each_antenna("limit", peak, antennas)
 
 
 def inverse_model(

@@ -151,6 +151,7 @@ class Predistorter:
             raise InputError(
                 f"{block.name} must be [{self._model.antennas}, samples] for this model's "
                 f"antennas, got {block.antennas} antennas of {block.samples} samples"
+                f"{block.shape_advice}"
             )
         format = self._output_format or _samples.format_of(rows)
         shape = _samples.shape_of(block.antennas, block.samples, format)
