@@ -64,6 +64,7 @@ def test_a_strong_fading_ue_with_an_offset_makes_few_phantoms(fast_backend, root
     [
         (LONG, 550),
         (SHORT, 2500),
+        (SHORT, 1000),
         (dataclasses.replace(LONG, format="2"), 400),
         (dataclasses.replace(LONG, restricted_set="A"), 625),
         (dataclasses.replace(LONG, restricted_set="A", format="1"), -1340),
@@ -76,6 +77,26 @@ def test_large_frequency_offsets(backend, config, offset_hz):
     np.testing.assert_array_equal(np.nonzero(batch.detected)[1], [23] * 5)
     np.testing.assert_allclose(batch.delay_s[:, 23] / config.sample_s, 4.2, atol=0.3)
     np.testing.assert_allclose(batch.power_db[:, 23], 0, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("config", "offset_hz"),
+    [(SHORT, 2500), (SHORT, 1000), (dataclasses.replace(LONG, format="2"), 312)],
+)
+def test_a_moving_ue_beside_a_stationary_one(backend, config, offset_hz):
+    ues = ue(config, 8, 0, 2), ue(config, 50, -3, 5, offset_hz=offset_hz)
+    assert _wrong(backend, config, _draws(config, *ues), [8, 50]) == 0
+
+
+@both
+@pytest.mark.parametrize("amplitude", [3, 6, 10, 30])
+@pytest.mark.parametrize("strong", [False, True])
+def test_uplink_data_on_part_of_the_band_hides_no_ue(backend, config, amplitude, strong):
+    ues = [ue(config, 50, -8, 5)] + strong * [ue(config, 8, 15, 2)]
+    occasions = _draws(config, *ues)
+    part = occasions[..., config.length // 5 : config.length // 2]
+    part += amplitude * 1j ** np.random.default_rng(1).integers(4, size=part.shape)
+    assert _wrong(backend, config, occasions, [u.preamble for u in ues]) == 0
 
 
 @both

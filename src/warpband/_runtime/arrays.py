@@ -47,6 +47,7 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
             return array.astype(f"{kinds[0]}8" if kinds[0] != "b" else bool)
         wanted = "complex" if kinds == "c" else "real" if "f" in kinds else "whole"
         wanted = "real or complex" if {"f", "c"} <= set(kinds) else wanted
+        wanted = f"signed {wanted}" if dtype.kind == "u" and "i" in kinds else wanted
         raise InputError(f"{name} must hold {wanted} numbers, got dtype {dtype}")
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
 

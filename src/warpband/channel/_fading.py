@@ -39,7 +39,9 @@ class TappedDelayLine:
         doppler = checks.number("doppler_hz", self.doppler_hz, 0)
         self.__dict__.update(delays_s=delays, powers_db=powers, doppler_hz=doppler)
 
-    def gains(self, times_s: Any, *, shape: tuple[int, ...] = (), seed: Seed = None) -> HostArray:
+    def gains(
+        self, times_s: Any, *, shape: int | tuple[int, ...] = (), seed: Seed = None
+    ) -> HostArray:
         """The taps ``[*shape, times, taps]`` of ``shape`` independent channels at ``times_s``."""
         times = np.ravel(arrays.to_host(arrays.intake("times_s", times_s, "iuf")))
         span = checks.number("the span of times_s", np.ptp(times) if times.size else 0)
@@ -48,7 +50,9 @@ class TappedDelayLine:
         count = min(int(np.ceil(4 * self.doppler_hz * span)) + 3, _MAX_SINUSOIDS)
         frequencies = self.doppler_hz * np.cos(np.pi * (np.arange(count) + 0.5) / count)
         powers = 10 ** (np.array(self.powers_db) / 10)
-        draws = generator(seed).standard_normal((*shape, count, len(powers), 2), np.float32)
+        draws = generator(seed).standard_normal(
+            (*np.ravel(shape).astype(int), count, len(powers), 2), np.float32
+        )
         scale = np.sqrt(powers / (2 * count * powers.sum()), dtype=np.float32)
         amplitudes = draws.view(np.complex64)[..., 0] * scale
         parts = np.array_split(times, len(times) // _TIMES_AT_ONCE + 1)

@@ -47,6 +47,7 @@ def awgn(
     ratio = 10 ** (checks.number("snr_db", snr_db, -_MAX_DB, _MAX_DB) / 10)
     if signal_power is None:
         signal_power = float((abs(samples) ** 2).mean(dtype=np.float64)) if samples.size else 0
+        checks.number("the power of signal", signal_power)
     power = checks.number("signal_power", signal_power, 0) / ratio
     noise = _normal(samples, (*samples.shape, 2), seed).view(np.complex64)[..., 0]
     noise *= (power / 2) ** 0.5

@@ -156,7 +156,7 @@ class Detector:
         """Search ``[..., ports, symbols, length]``, or pairs, in one launch.
 
         ``configs`` gives each occasion's cell, in C order. They may differ from this detector's in
-        anything but the number of symbols, the length and the restricted set.
+        anything but the length, the restricted set, and a format with other symbols.
         """
         with self._lock, self._engine.active():
             array = occasions_of("occasions", occasions, self._config, self._ports, True)
@@ -201,8 +201,8 @@ class Detector:
                 plan = plan_for(checks.instance("each of configs", config, Config))
                 if plan.shape != self._plan.shape or config.symbols != self._config.symbols:
                     raise InputError(
-                        "configs must have the detector's number of symbols, length and "
-                        f"restricted set, got {config}"
+                        "configs must have the detector's length and restricted set, and a format "
+                        f"with the same symbols, got {config}"
                     )
                 known[id(config)] = places.setdefault(plan, len(places))
         return list(places), np.array([known[id(config)] for config in configs], np.int32)

@@ -56,7 +56,7 @@ def _draw(
 ) -> Array:
     times_s = np.arange(config.symbols) / config.spacing_hz
     signal = xp.zeros((*draws, config.symbols, config.length), np.complex64)
-    for ue in ues:
+    for ue in checks.instance("ues", ues, list):
         if checks.instance("each of ues", ue, Ue).fading is None:
             gains = np.exp(2j * np.pi * rng.random((*draws, 1, 1)))
         else:

@@ -26,6 +26,9 @@ SKIRT = 3.5  # ...and so are peaks this close, if the later one is much weaker:
 SKIRT_RATIO = 0.03
 OUTLIER = 30.0  # A subcarrier this far above the geometric mean of all holds interference.
 TONES_PER_PASS = 4
+BAND = 16  # So does a band of this many subcarriers...
+BAND_OUTLIER = 2.5  # ...this far above the geometric mean of all bands.
+MIN_TURN = 0.1  # In radians for each symbol. A slower turn is followed as well by this one.
 SIGMAS = 4.0  # How far from chance a measurement must be before the detector acts on it.
 DEGREE = 3  # Each path is removed with its first two delay derivatives.
 DEPENDENT = 1e-3  # A vector with less than this share outside the basis adds nothing to it.
@@ -63,7 +66,7 @@ class Shape:
 
     length: int
     ports: int
-    """With a restricted set each symbol counts as a port: Doppler turns them against each other."""
+    """At 1.25 kHz or with a restricted set, usual offsets cancel a sum: each symbol is a port."""
     symbols: int
     reach: int
     """Doppler images searched to each side, in subcarriers."""
@@ -129,7 +132,7 @@ def plan_for(
     length, step = config.length, config.shift_step
     reach = {None: 0, "A": 1, "B": 2}[config.restricted_set]
     size = transform_size or 1 << int(1.75 * length).bit_length()
-    apart = config.symbols if reach else 1
+    apart = config.symbols if reach or config.spacing_hz == 1250 else 1
     shape = Shape(length, ports * apart, config.symbols // apart, reach, size)
 
     pairs = roots_and_shifts(config)

@@ -61,24 +61,40 @@ class _Path:
     offset_removed: bool = False
 
 
+def _turn(ports: HostArray) -> float:
+    """The angle from symbol to symbol that a second mean should follow, or 0 if none is needed.
+
+    A frequency offset turns each symbol against the last, and what the plain mean loses by that
+    stays in the symbols' deviations from it. A second mean, orthogonal to the first, recovers it.
+    """
+    symbols, length = ports.shape[1:]
+    deviations = ports - ports.mean(axis=1, keepdims=True)
+    energy = np.sum(np.abs(deviations) ** 2, axis=(1, 2))
+    # Taking the mean away correlates even noise, by minus one over the number of symbols.
+    turn = np.sum(deviations[:, 1:] * deviations[:, :-1].conj()) + energy.sum() / symbols
+    chance = np.sum((energy + p.SATURATION) ** 2) / (max(symbols - 1, 1) * length)
+    if abs(turn) ** 2 <= p.SIGMAS**2 * chance:
+        return 0.0
+    angle = float(np.copysign(max(abs(np.angle(turn)), p.MIN_TURN), turn.imag))
+    kept = (np.sin(angle * symbols / 2) / (symbols * np.sin(angle / 2))) ** 2
+    return angle if kept < 0.5 or abs(turn) > np.sum(symbols - energy) / 4 else 0.0
+
+
 def _rows(occasion: HostArray) -> tuple[HostArray, HostArray, int]:
     """Rows of about unit energy, the power that one unit stands for in each, and the live ports."""
     ports = occasion[occasion.any(axis=(1, 2))]
-    live = ports.any(axis=2)
+    live = np.asarray(ports.any(axis=2))
     counts = live.sum(axis=1, keepdims=True)
     scale = np.sum(np.abs(ports) ** 2, axis=(1, 2)) / counts[:, 0]
     ports = ports / np.sqrt(scale)[:, None, None]
     weights = [live / counts]
 
-    # A frequency offset turns each symbol against the last. Where that would cost the plain mean
-    # half its power, a second mean, orthogonal to the first, follows the turn.
-    turn = np.sum(ports[:, 1:] * ports[:, :-1].conj())
-    if abs(turn) ** 2 > p.SIGMAS**2 * np.sum(counts - 1) / ports.shape[2]:
-        follow = np.exp(-1j * np.angle(turn) * np.arange(ports.shape[1]))
-        if abs(follow.mean()) ** 2 < 0.5:
-            second = live * (follow - np.sum(weights[0] * follow, axis=1, keepdims=True))
-            norm = counts * np.sum(np.abs(second) ** 2, axis=1, keepdims=True)
-            weights.append(second / np.sqrt(np.maximum(norm, p.DEPENDENT)))
+    angle = _turn(ports[live.all(axis=1)])
+    if angle:
+        follow = np.exp(-1j * angle * np.arange(ports.shape[1]))
+        second = live * (follow - np.sum(weights[0] * follow, axis=1, keepdims=True))
+        norm = counts * np.sum(np.abs(second) ** 2, axis=1, keepdims=True)
+        weights.append(second / np.sqrt(np.maximum(norm, p.DEPENDENT)))
     rows = np.concatenate([np.einsum("ps,psn->pn", w, ports) for w in weights])
     return rows, np.tile(scale, len(weights)), len(ports)
 
@@ -94,7 +110,7 @@ class _Occasion:
         self.basis = np.zeros((0, length), complex)
         self.paths: list[_Path] = []
         self.delay: HostArray = np.full(PREAMBLES, np.nan)
-        self.metric, self.energy = np.zeros((2, PREAMBLES))
+        self.metric, self.power = np.zeros((2, PREAMBLES))
         power = np.sum(np.abs(self.rows) ** 2, axis=0)
         self.mask = power > 0
         if self.mask.any():
@@ -102,10 +118,13 @@ class _Occasion:
         self.rows *= self.mask
 
     def report(self, result: HostArray) -> None:
-        while self._has_room() and self._take(*self._search()):
-            self._remove_tones()
+        while self._has_room():
+            if self._take(*self._search()):
+                self._remove_tones()
+            elif not self._drop_bands():
+                break
         found = np.flatnonzero(self.metric)
-        power = self.energy[found] / (self.live_ports * self.mask.sum())
+        power = self.power[found] / self.live_ports
         result[p.DELAY + found] = self.delay[found] * self.cell["sample_s"]
         result[p.METRIC + found] = self.metric[found]
         result[p.POWER + found] = 10 * np.log10(power)
@@ -209,10 +228,8 @@ class _Occasion:
             return True
         owner = source or next((path for path in kin if self._is_skirt(peak, path)), None)
         preamble = owner.preamble if owner else self._claim(root, peak)
-        self.paths.append(path := _Path(root, peak.lag, peak.power, preamble))
-        self._remove(self._template(root, peak.lag), p.DEGREE, preamble)
-        if source:
-            self._remove_offset(path)
+        self.paths.append(_Path(root, peak.lag, peak.power, preamble, source is not None))
+        self._remove_path(self.paths[-1])
         return len(self.basis) > dimensions
 
     def _distance(self, lag: float) -> float:
@@ -259,6 +276,11 @@ class _Occasion:
                     return int(preamble)
         return -1
 
+    def _remove_path(self, path: _Path) -> None:
+        self._remove(self._template(path.root, path.lag), p.DEGREE, path.preamble)
+        if path.offset_removed:
+            self._remove_offset(path)
+
     def _remove_offset(self, path: _Path) -> None:
         """Remove all that a frequency offset of any size up to half a subcarrier makes of a path.
 
@@ -288,6 +310,25 @@ class _Occasion:
                 return
             self._remove(1.0 * (np.arange(self.length) == power.argmax()), 1, -1)
 
+    def _drop_bands(self) -> bool:
+        """Drop parts of the band that hold more than the rest, such as uplink data. False if none.
+
+        This waits until no peak stands out, because a strong fading UE is uneven too. The basis
+        is then built again for the new mask.
+        """
+        starts = np.arange(0, self.length, p.BAND)
+        counts = np.add.reduceat(self.mask.astype(int), starts)
+        power = np.add.reduceat(np.sum(np.abs(self.rows) ** 2, axis=0), starts)
+        power /= np.maximum(counts, p.BAND // 2)
+        busy = power > p.BAND_OUTLIER * np.exp(np.mean(np.log(power[counts > 0] + 1e-30)))
+        if busy.any():
+            self.mask &= ~np.repeat(busy, p.BAND)[: self.length]
+            self.rows *= self.mask
+            self.basis = self.basis[:0]
+            for path in self.paths:
+                self._remove_path(path)
+        return bool(busy.any())
+
     def _remove(self, shape: HostArray, degree: int, preamble: int) -> None:
         """Project ``shape`` times polynomials in frequency out of the rows, if there is room."""
         if len(self.basis) + p.DEGREE > self.shape.max_basis:
@@ -304,4 +345,5 @@ class _Occasion:
         if preamble >= 0:
             after = self._energies() @ self.scale
             noise = after * (len(self.basis) - dimensions) / max(self.freedom, 1)
-            self.energy[preamble] += max(before - after - noise, 0.1 * (before - after))
+            taken = max(before - after - noise, 0.1 * (before - after))
+            self.power[preamble] += taken / self.mask.sum()

@@ -9,10 +9,10 @@ from warpband._runtime.jit import helper, inline, kernel
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
 from warpband.prach._detection._cpu.peak import Peak, measure
-from warpband.prach._detection._cpu.removal import remove, remove_offset, remove_tones
-from warpband.prach._detection._cpu.rows import make_rows
+from warpband.prach._detection._cpu.removal import remove_offset, remove_path, remove_tones
+from warpband.prach._detection._cpu.rows import drop_bands, make_rows
 from warpband.prach._detection._cpu.search import search
-from warpband.prach._detection._cpu.state import TEMPLATE, Record
+from warpband.prach._detection._cpu.state import Record
 from warpband.prach._tables import PREAMBLES
 
 
@@ -98,13 +98,10 @@ def _take(
     preamble = paths[owner].preamble if owner >= 0 else _claim(s, cell, root, peak, result)
     path, dimensions = paths[s.path_count], s.dimensions
     path.root, path.lag, path.power = root, lag, power
-    path.preamble, path.offset_removed = preamble, 0
+    path.preamble, path.offset_removed = preamble, source >= 0
     s.path_count += 1
     s.strongest = max(s.strongest, power)
-    st.make_template(s, v, roots, root, lag)
-    remove(s, v, TEMPLATE, p.DEGREE, preamble)
-    if source >= 0:
-        remove_offset(s, v, cell, roots, leakage, path)
+    remove_path(s, v, cell, roots, leakage, path)
     return bool(s.dimensions > dimensions)
 
 
@@ -143,14 +140,18 @@ def detect_each(
         ):
             root, lag = search(s, v, table, turns, share, work)
             root = min(root, cell.root_count - 1)
-            if not _take(s, v, paths, cell, roots, leakage, root, lag, result):
+            if _take(s, v, paths, cell, roots, leakage, root, lag, result):
+                remove_tones(s, v)
+            elif drop_bands(s, v):
+                for known in range(s.path_count):
+                    remove_path(s, v, cell, roots, leakage, paths[known])
+            else:
                 break
-            remove_tones(s, v)
         found = 0
         for preamble in range(PREAMBLES):
             if result[p.METRIC + preamble]:
                 found |= 1 << preamble
-                power = s.removed[preamble] / (s.live_ports * s.subcarriers)
+                power = s.removed[preamble] / s.live_ports
                 result[p.POWER + preamble] = 10 * math.log10(power)
         result.view(np.int64)[p.FOUND // 2] = found
         result[p.RSSI], result[p.DONE] = 10 * math.log10(energy / values), 1

@@ -47,7 +47,7 @@ def remove(s: Record, v: HostArray, slot: int, degree: int, preamble: int) -> No
     if preamble >= 0:
         after = st.live_rows(s)[1]
         noise = after * (s.dimensions - dimensions) / max(st.freedom(s), 1)
-        s.removed[preamble] += max(before - after - noise, 0.1 * (before - after))
+        s.removed[preamble] += max(before - after - noise, 0.1 * (before - after)) / s.subcarriers
 
 
 @helper
@@ -74,6 +74,16 @@ def remove_offset(
             st.put(v, TAIL, n, low)
             st.put(v, TAIL, n + LANES, high)
         remove(s, v, TAIL, p.DEGREE, preamble)
+
+
+@helper
+def remove_path(
+    s: Record, v: HostArray, cell: Record, roots: HostArray, leakage: HostArray, path: Record
+) -> None:
+    st.make_template(s, v, roots, path.root, path.lag)
+    remove(s, v, TEMPLATE, p.DEGREE, path.preamble)
+    if path.offset_removed:
+        remove_offset(s, v, cell, roots, leakage, path)
 
 
 @helper

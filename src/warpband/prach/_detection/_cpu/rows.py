@@ -62,24 +62,28 @@ def _unpack(
 
 @helper
 def _average(s: Record, v: HostArray, row: int, count: int, gain: float) -> tuple[float, complex]:
-    """Fill a row with its port's mean. Returns the port's energy, and its turn between symbols."""
-    total, turn = st.zero(), (st.zero(), st.zero())
+    """Fill a row with its port's mean. Returns the deviations' energy, and their turn."""
+    steady = varying = st.zero()
+    turn = st.zero(), st.zero()
     for n in range(0, v.shape[2], LANES):
-        energy, step = st.zero(), (st.zero(), st.zero())
         last = mean = (st.zero(), st.zero())
         for symbol in range(s.symbols):
             raw = st.get(v, SYMBOLS + symbol, n)
-            z = raw[0] * gain, raw[1] * gain
-            moved = st.times_conjugate(z, last)
-            energy, step = energy + st.power(z), (step[0] + moved[0], step[1] + moved[1])
-            mean, last = (mean[0] + z[0], mean[1] + z[1]), z
-        total, turn = total + energy, (turn[0] + step[0], turn[1] + step[1])
+            mean = simd.fma(raw[0], gain, mean[0]), simd.fma(raw[1], gain, mean[1])
         st.put(v, SPARE, n, mean)
-    unit = float(reduce_sum(total)) / count
+        mean = mean[0] * (-1 / s.symbols), mean[1] * (-1 / s.symbols)
+        energy = st.zero()
+        for symbol in range(s.symbols):
+            raw = st.get(v, SYMBOLS + symbol, n)
+            z = simd.fma(raw[0], gain, mean[0]), simd.fma(raw[1], gain, mean[1])
+            moved = st.times_conjugate(z, last)
+            energy, turn, last = energy + st.power(z), (turn[0] + moved[0], turn[1] + moved[1]), z
+        steady, varying = steady + st.power(mean), varying + energy
+    unit = (s.symbols * reduce_sum(steady) + reduce_sum(varying)) / count
     st.clear(v, ROWS + row)
     st.add_multiple(v, ROWS + row, complex(1 / (count * math.sqrt(unit))), SPARE)
     s.scale[row] = unit / gain**2
-    return s.scale[row] * count, complex(reduce_sum(turn[0]), reduce_sum(turn[1])) / unit
+    return reduce_sum(varying) / unit, complex(reduce_sum(turn[0]), reduce_sum(turn[1])) / unit
 
 
 @helper
@@ -132,26 +136,63 @@ def _keep(v: HostArray, limit: float) -> int:
 
 
 @helper
+def _apply_mask(s: Record, v: HostArray) -> None:
+    for row in range(s.rows):
+        total = st.zero()
+        for n in range(0, v.shape[2], LANES):
+            z, mask = st.get(v, ROWS + row, n), st.get(v, AXIS, n)[0]
+            st.put(v, ROWS + row, n, (z[0] * mask, z[1] * mask))
+            total = simd.fma(st.power(z), mask, total)
+        s.energy[row] = reduce_sum(total)
+
+
+@helper
+def drop_bands(s: Record, v: HostArray) -> bool:
+    """Drop parts of the band that hold more than the rest. False if there is none."""
+    spectrum(s, v)
+    means, logs, used = v[SPARE, 1], 0.0, 0
+    for start in range(0, s.length, p.BAND):
+        total = count = st.zero()
+        for n in range(start, min(start + p.BAND, v.shape[2]), LANES):
+            total, count = total + st.get(v, SPARE, n)[0], count + st.get(v, AXIS, n)[0]
+        means[start] = reduce_sum(total) / max(reduce_sum(count), p.BAND // 2)
+        if reduce_sum(count):
+            logs, used = logs + math.log(means[start] + 1e-30), used + 1
+    limit, before = p.BAND_OUTLIER * math.exp(logs / used), s.subcarriers
+    for start in range(0, s.length, p.BAND):
+        for n in range(start, min(start + p.BAND, s.length) if means[start] > limit else start):
+            s.subcarriers -= v[AXIS, 0, n] > 0
+            v[AXIS, 0, n] = 0
+    if s.subcarriers == before:
+        return False
+    _apply_mask(s, v)
+    s.dimensions = 0
+    return True
+
+
+@helper
 def make_rows(s: Record, v: HostArray, words: HostArray, kind: int, first: int) -> float:
     """Fill the rows from the occasion that starts at value ``first``. Returns its energy."""
     size = s.symbols * s.length
-    energy, turn, steps = 0.0, 0j, 0
+    energy, steady, chance, turn = 0.0, 0.0, 0.0, 0j
     s.rows = 0
     for port in range(s.ports):
         _, count, gain = _unpack(s, v, words, kind, first + port * size)
         if math.isnan(gain):
             return math.nan
         if count:
-            own, own_turn = _average(s, v, s.rows, count, gain)
-            energy, turn, steps = energy + own, turn + own_turn, steps + count - 1
+            varying, own_turn = _average(s, v, s.rows, count, gain)
+            energy += s.scale[s.rows] * count
             s.rows += 1
+            if count == s.symbols:
+                steady, turn = steady + count - varying, turn + own_turn + varying / count
+                chance += (varying + p.SATURATION) ** 2 / (max(count - 1, 1) * s.length)
     s.live_ports = s.rows
 
-    if st.squared(turn) > p.SIGMAS**2 * steps / s.length:
-        angle, common = cmath.phase(turn), 0j
-        for symbol in range(s.symbols):
-            common += cmath.rect(1 / s.symbols, angle * symbol)
-        for port in range(s.ports if st.squared(common) < 0.5 else 0):
+    if st.squared(turn) > p.SIGMAS**2 * chance:
+        angle = math.copysign(max(abs(cmath.phase(turn)), p.MIN_TURN), turn.imag)
+        kept = (math.sin(angle * s.symbols / 2) / (s.symbols * math.sin(angle / 2))) ** 2
+        for port in range(s.ports if kept < 0.5 or abs(turn) > steady / 4 else 0):
             live, count, _ = _unpack(s, v, words, kind, first + port * size)
             if count:
                 s.scale[s.rows] = s.scale[s.rows - s.live_ports]
@@ -161,11 +202,5 @@ def make_rows(s: Record, v: HostArray, words: HostArray, kind: int, first: int) 
     spectrum(s, v)
     _keep(v, math.inf)
     s.subcarriers = _keep(v, outlier_limit(v))
-    for row in range(s.rows):
-        total = st.zero()
-        for n in range(0, v.shape[2], LANES):
-            z, mask = st.get(v, ROWS + row, n), st.get(v, AXIS, n)[0]
-            st.put(v, ROWS + row, n, (z[0] * mask, z[1] * mask))
-            total = simd.fma(st.power(z), mask, total)
-        s.energy[row] = reduce_sum(total)
+    _apply_mask(s, v)
     return energy

@@ -46,7 +46,7 @@ STATE = np.dtype(
         ("strongest", "f8"),
         ("scale", "f8", p.MAX_ROWS),  # The power that one unit of a row's energy stands for.
         ("energy", "f8", p.MAX_ROWS),
-        ("removed", "f8", PREAMBLES),  # The energy of each preamble's paths.
+        ("removed", "f8", PREAMBLES),  # The energy of each preamble's paths, for a subcarrier.
         ("amplitude", "c16", (MAX_IMAGES, p.MAX_ROWS)),
         ("moments", "c8", (MAX_IMAGES, p.MAX_ROWS, MOMENTS)),
     ],

@@ -20,7 +20,17 @@ _SHARED_BESIDE_ROWS = 58 * 1024
 _ROW_BUDGET = 27 * 1024
 _BATCH_WORKSPACE = 1 << 29
 _CONSTANTS = (
-    *("MAX_PATHS", "DEGREE", "TONES_PER_PASS", "MIN_FREEDOM", "REFINE_POINTS", "REFINE_SPAN"),
+    *(
+        "MAX_PATHS",
+        "DEGREE",
+        "TONES_PER_PASS",
+        "MIN_FREEDOM",
+        "BAND",
+        "BAND_OUTLIER",
+        "MIN_TURN",
+        "REFINE_POINTS",
+        "REFINE_SPAN",
+    ),
     *("EARLY", "SAME_PATH", "SKIRT", "SKIRT_RATIO", "OUTLIER", "SIGMAS", "DEPENDENT", "SATURATION"),
     *("DEAD", "DELAY", "METRIC", "POWER", "FOUND", "RSSI", "DONE", "RESULT_SIZE"),
 )

@@ -43,7 +43,7 @@ __device__ inline bool resume(const Occasion& o) {
 
 __device__ inline void finish_pass(const Occasion& o, unsigned long long key, float* result) {
   if (threadIdx.x == 0) atomicMax(&o.global.best, key);
-  if (is_last(o.global)) hand_over(o, take(o, __ldcg(&o.global.best)), result);
+  if (is_last(o.global)) hand_over(o, advance(o, __ldcg(&o.global.best)), result);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)

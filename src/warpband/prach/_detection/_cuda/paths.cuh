@@ -56,12 +56,12 @@ __device__ inline bool has_room(const Occasion& o) {
          state.path_count < MAX_PATHS && state.residual > o.cell.floor * state.strongest;
 }
 
-// Account for the peak that a search found, and remove it. Returns whether to search again.
-__device__ inline bool take(const Occasion& o, unsigned long long key) {
+// Account for the peak that a search found. Returns the path to remove, or -1 if it is only noise.
+__device__ inline int take(const Occasion& o, unsigned long long key) {
   State& state = o.state;
-  const int root = unsigned(key) >> 16, count = state.path_count, dimensions = state.dimensions;
+  const int root = unsigned(key) >> 16, count = state.path_count;
   const Peak peak = measure<REACH>(o, root, (key & 0xffff) * (float(LENGTH) / SIZE));
-  if (!(peak.metric >= 1 && peak.power >= o.cell.floor * state.strongest)) return false;
+  if (!(peak.metric >= 1 && peak.power >= o.cell.floor * state.strongest)) return -1;
 
   int source = -1, owner = -1;
   for (int i = 0; i < count && source < 0; ++i) {
@@ -74,20 +74,32 @@ __device__ inline bool take(const Occasion& o, unsigned long long key) {
   }
   const bool is_new = source < 0 || state.paths[source].offset_removed;
   const short preamble = owner >= 0 ? state.paths[owner].preamble : claim(o, root, peak);
-  const Path path =
-      is_new ? Path{peak.lag, peak.power, short(root), preamble, source >= 0} : state.paths[source];
   __syncthreads();
-  if (threadIdx.x == 0) {
-    if (is_new)
-      state.paths[state.path_count++] = path, state.strongest = fmaxf(state.strongest, peak.power);
-    else state.paths[source].offset_removed = 1;
+  if (threadIdx.x == 0 && is_new) {
+    state.paths[state.path_count++] = {peak.lag, peak.power, short(root), preamble, source >= 0};
+    state.strongest = fmaxf(state.strongest, peak.power);
+  } else if (threadIdx.x == 0) {
+    state.paths[source].offset_removed = 1;
   }
-  if (is_new) make_template(o, root, peak.lag);
   __syncthreads();
-  if (is_new) remove(o, [&](int n) { return o.shared.work.shape[n]; }, true, preamble);
-  if (source >= 0) remove_offset(o, path);
-  if (is_new && state.dimensions == dimensions) return false;
-  remove_tones(o);
+  return is_new ? count : source;
+}
+
+// Act on a search. Returns whether to search again.
+__device__ inline bool advance(const Occasion& o, unsigned long long key) {
+  const int known = o.state.path_count, dimensions = o.state.dimensions;
+  const int taken = take(o, key);
+  if (taken < 0 && !drop_bands(o)) return false;
+  // A new mask needs its basis built again from every path.
+  for (int i = max(taken, 0); i < (taken < 0 ? known : taken + 1); ++i) {
+    const Path path = o.state.paths[i];
+    make_template(o, path.root, path.lag);
+    __syncthreads();
+    remove(o, [&](int n) { return o.shared.work.shape[n]; }, true, path.preamble);
+    if (path.offset_removed) remove_offset(o, path);
+  }
+  if (taken == known && o.state.dimensions == dimensions) return false;
+  if (taken >= 0) remove_tones(o);
   return has_room(o);
 }
 
@@ -96,7 +108,7 @@ __device__ inline void report(const Occasion& o, float* result) {
   if (threadIdx.x >= 64) return;
   const int i = threadIdx.x;
   const bool found = state.metric[i] > 0;
-  const float power = __fdividef(state.removed[i], state.live_ports * state.subcarriers);
+  const float power = __fdividef(state.removed[i], state.live_ports);
   result[DELAY + i] = found ? state.delay[i] * o.cell.sample_s : __int_as_float(0x7fc00000);
   result[METRIC + i] = state.metric[i];
   result[POWER + i] =

@@ -99,7 +99,8 @@ __device__ inline void remove(const Occasion& o, Shape shape, bool polynomials, 
   if (threadIdx.x == 0) {
     const float taken = state.residual - live.y;
     const float noise = __fdividef(live.y * (after - before), max(state.subcarriers - after, 1));
-    if (preamble >= 0) state.removed[preamble] += fmaxf(taken - noise, 0.1f * taken);
+    if (preamble >= 0)
+      state.removed[preamble] += __fdividef(fmaxf(taken - noise, 0.1f * taken), state.subcarriers);
     state.dimensions = after, state.live_rows = live.x, state.residual = live.y;
   }
   __syncthreads();

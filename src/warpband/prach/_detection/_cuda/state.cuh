@@ -39,7 +39,8 @@ struct State {
 
 struct PortSums {
   double energy;
-  float2 turn;
+  float2 turn;    // Of the symbols' deviations from their mean...
+  float varying;  // ...and the deviations' energy.
   unsigned live;  // A bit for each symbol that is not all zero.
 };
 

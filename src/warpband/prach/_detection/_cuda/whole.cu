@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 :
     __syncthreads();
     prepare(o, ports, input, job.kind, first);
     for (bool again = has_room(o); again;)
-      again = take(o, search(o, 0, o.cell.root_count, row_lanes));
+      again = advance(o, search(o, 0, o.cell.root_count, row_lanes));
     report(o, results + (long long)index * RESULT_SIZE);
     __syncthreads();
   }
