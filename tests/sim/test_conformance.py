@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 import support
@@ -43,3 +45,6 @@ def test_a_test_reports_its_margin_with_an_interval(fast_backend):
     assert outcome.passed
     assert low < outcome.snr_db < high < low + 1
     assert 2 < outcome.margin_db < 4
+    assert not dataclasses.replace(outcome, false_alarms=sim.Count(24, 10_000)).passed
+    assert not dataclasses.replace(outcome, misses=sim.Count(21, 2000)).passed
+    assert dataclasses.replace(outcome, false_alarms=sim.Count(0, 10_000)).passed

@@ -24,7 +24,9 @@ def conformance(
     ports: Annotated[
         list[int] | None, typer.Option(help="Only 2, 4 or 8 ports; may repeat.")
     ] = None,
-    trials: Annotated[int, typer.Option(help="Occasions at each SNR, and of noise alone.")] = 2000,
+    trials: Annotated[
+        int, typer.Option(help="Occasions at each SNR; five times as many of noise.")
+    ] = 2000,
     seed: Seed = 0,
     backend: Backend = None,
     threads: Threads = None,

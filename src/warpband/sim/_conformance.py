@@ -18,6 +18,8 @@ from warpband.sim._requirements import Requirement
 MAX_MISSES = 0.01
 MAX_FALSE_ALARMS = 1e-3
 MIN_TRIALS, MAX_TRIALS = 500, 10**9  # With fewer, no count shows 99 % with confidence.
+_NOISE_TRIALS = 5  # Times as many as at each SNR: the rate to test is ten times smaller.
+_SIGNIFICANCE = 0.05 / 78  # For each test, so that the table as a whole has 95 %.
 _STEP_DB = 1.0
 _MAX_STEPS = 12
 _VALUES_AT_ONCE = 1 << 23
@@ -42,8 +44,12 @@ class Conformance:
 
     @property
     def passed(self) -> bool:
-        """At least 99 % detected, and no sign of more than 0.1 % false alarms."""
-        return self.misses.rate <= MAX_MISSES and self.false_alarms.interval[0] <= MAX_FALSE_ALARMS
+        """At least 99 % detected, and no more false alarms than a rate of 0.1 % can explain."""
+        from scipy import special
+
+        alarms = self.false_alarms
+        chance = special.bdtrc(alarms.events - 1, alarms.trials, MAX_FALSE_ALARMS)
+        return self.misses.rate <= MAX_MISSES and bool(chance > _SIGNIFICANCE)
 
 
 def prach_conformance(
@@ -55,7 +61,7 @@ def prach_conformance(
     threads: int | None = None,
     device: int | None = None,
 ) -> Conformance:
-    """Test the default detector, with ``trials`` occasions at each SNR and of noise alone."""
+    """Test the default detector, with ``trials`` occasions at each SNR; 5 times that of noise."""
     requirement = checks.instance("requirement", requirement, Requirement)
     trials = checks.integer("trials", trials, MIN_TRIALS, MAX_TRIALS)
     detector = prach.Detector(
@@ -76,7 +82,7 @@ def prach_conformance(
     levels = sorted(curve)
     rates = np.array([(curve[level].rate, *curve[level].interval) for level in levels])
     middle, lowest, highest = (_crossing(levels, np.maximum(r, 0.5 / trials)) for r in rates.T)
-    alarms = prach_false_alarms(detector, trials=trials, seed=rng)
+    alarms = prach_false_alarms(detector, trials=min(_NOISE_TRIALS * trials, MAX_TRIALS), seed=rng)
     return Conformance(requirement, curve[requirement.snr_db], middle, (lowest, highest), alarms)
 
 
