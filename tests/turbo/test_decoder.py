@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import support
+import warpband
 from turbo_support import blocks, frame_errors
 from warpband import InputError, turbo
 
@@ -163,6 +164,9 @@ def test_a_host_batch_goes_through_the_gpu_in_pieces(cupy):
     before, decoder = pool.used_bytes(), turbo.Decoder(block_size=6144, backend="cuda")
     assert frame_errors(decoder, np.tile(steps, (1000, 1, 1, 1)), bits) == 0
     assert pool.used_bytes() - before < 100e6
+    pinned = warpband.pinned_empty((200, *steps.shape), np.int8)
+    pinned[...] = steps
+    assert frame_errors(decoder, pinned, bits) == 0
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,8 +66,10 @@ class Output(NamedTuple):
     llr: Array
 
     @classmethod
-    def empty(cls, like: Array, size: int, soft: np.dtype[np.floating] | None) -> "Output":
-        empty, count = arrays.namespace(like).empty, len(like)
+    def empty(
+        cls, like: Array, size: int, soft: np.dtype[np.floating] | None, allocate: Any = None
+    ) -> "Output":
+        empty, count = allocate or arrays.namespace(like).empty, len(like)
         llr = None if soft is None else empty((count, size), soft)
         return cls(empty((count, size), np.uint8), empty((count, 4), np.uint8), llr)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpband._runtime.arrays import Array
 from warpband._runtime.cuda.gpu import Gpu
-from warpband._runtime.cuda.memory import Scratch
+from warpband._runtime.cuda.memory import Scratch, is_pinned, pinned_empty
 from warpband._runtime.cuda.pipeline import Pipeline
 from warpband.turbo._decoding._cuda.general import General
 from warpband.turbo._decoding._cuda.tuned import MAX_LENGTH, Tuned
@@ -28,14 +28,16 @@ class CudaEngine(Engine):
         return self.gpu.active()
 
     def decode(self, plan: Plan, llr: Array, scale: float, soft: bool) -> Output:
-        out = Output.empty(llr, plan.size, np.dtype(np.float32) if soft else None)
-        if isinstance(llr, np.ndarray):
+        on_host, step = isinstance(llr, np.ndarray), _BITS_IN_A_PIECE // plan.size
+        # Whoever pins a large input wants the full transfer rate, which needs pinned output too.
+        allocate = pinned_empty if on_host and len(llr) > step and is_pinned(llr) else None
+        out = Output.empty(llr, plan.size, np.dtype(np.float32) if soft else None, allocate)
+        if on_host:
 
             def compute(inputs: list[Array], outputs: list[Array]) -> None:
                 piece = Output(outputs[0], outputs[1], outputs[2] if soft else None)
                 self.launch(plan, inputs[0], scale, piece)
 
-            step = _BITS_IN_A_PIECE // plan.size
             parts = [slice(start, start + step) for start in range(0, len(llr), step)]
             self._pipeline.run([([llr[p]], out.part(p)[: 2 + soft]) for p in parts], compute)
         elif len(llr):

@@ -26,8 +26,10 @@ struct Work {
   float factor, scale;
 
   __device__ int groups() const { return blocks * subblocks; }
-  __device__ float& value(int array, int stage, int group) const {
-    return values[((long long)array * length + stage) * groups() + group];
+  __device__ int place(int stage, int group) const { return stage * groups() + group; }
+  __device__ float* array(int index) const { return values + place(index * length, 0); }
+  __device__ float& value(int index, int stage, int group) const {
+    return array(index)[place(stage, group)];
   }
 };
 
@@ -114,35 +116,50 @@ __device__ inline Metrics at_rest() {
   return m;
 }
 
-// Run one step of a group's trellis. With OUTPUT, `writes` says if its values are to be stored.
-template <bool FORWARD, bool OUTPUT>
-__device__ inline Metrics advance(const Work& w, int decoder, int group, int index,
-                                  const Metrics& m, const Metrics& opposite, bool writes) {
-  const int stage = w.cuts[index], stages = RADIX == 2 ? 1 : w.cuts[index + 1] - stage,
-            subblock = group % w.subblocks;
-  float x[RADIX / 2] = {}, y[RADIX / 2] = {}, posterior[RADIX / 2] = {};
-  int2 at[RADIX / 2];
+// What one step of a group's trellis reads. A second stage that it lacks repeats the first.
+struct Inputs {
+  int stages;
+  int at[RADIX / 2];  // Each stage's place in natural order.
+  float x[RADIX / 2], y[RADIX / 2], systematic[RADIX / 2];
+  Metrics opposite;
+};
+
+template <bool OUTPUT>
+__device__ inline Inputs fetch(const Work& w, int decoder, int group, int index) {
+  const int first = RADIX == 2 ? index : w.cuts[index], subblock = group % w.subblocks;
+  Inputs in{RADIX == 2 ? 1 : w.cuts[index + 1] - first};
 #pragma unroll
   for (int j = 0; j < RADIX / 2; ++j) {
-    if (j >= stages) break;
-    at[j] = decoder ? w.order[(stage + j) * w.subblocks + subblock] : int2{stage + j, subblock};
-    at[j].y += group - subblock;
-    x[j] = w.value(GIVEN + decoder, at[j].x, at[j].y),
-    y[j] = w.value(PARITY + decoder, stage + j, group);
+    const int stage = first + min(j, in.stages - 1);
+    const int2 source = decoder ? w.order[stage * w.subblocks + subblock] : int2{stage, subblock};
+    in.at[j] = w.place(source.x, source.y + group - subblock);
+    in.x[j] = w.array(GIVEN + decoder)[in.at[j]];
+    in.y[j] = w.array(PARITY + decoder)[w.place(stage, group)];
+    if (OUTPUT) in.systematic[j] = w.array(SYSTEMATIC)[in.at[j]];
   }
-  const Metrics next = stages == RADIX / 2
-                           ? step<RADIX / 2, FORWARD, OUTPUT>(m, x, y, opposite, posterior)
-                           : step<1, FORWARD, OUTPUT>(m, x, y, opposite, posterior);
+  return in;
+}
+
+// Run one step. With OUTPUT, `writes` says if its values are to be stored.
+template <bool FORWARD, bool OUTPUT>
+__device__ inline Metrics advance(const Work& w, int decoder, const Inputs& in, const Metrics& m,
+                                  bool writes) {
+  float posterior[RADIX / 2] = {};
+  const Metrics next = in.stages == RADIX / 2
+                           ? step<RADIX / 2, FORWARD, OUTPUT>(m, in.x, in.y, in.opposite, posterior)
+                           : step<1, FORWARD, OUTPUT>(m, in.x, in.y, in.opposite, posterior);
 #pragma unroll
   for (int j = 0; j < RADIX / 2; ++j) {
-    if (!OUTPUT || !writes || j >= stages || threadIdx.x % LANES) break;
+    if (!OUTPUT || !writes || j >= in.stages || threadIdx.x % LANES) break;
     const float passed =
-        fminf(fmaxf((posterior[j] - x[j]) * w.factor, -EXTRINSIC_CLIP), EXTRINSIC_CLIP);
-    w.value(GIVEN + 1 - decoder, at[j].x, at[j].y) = w.value(SYSTEMATIC, at[j].x, at[j].y) + passed;
-    if (decoder) w.value(POSTERIOR, at[j].x, at[j].y) = posterior[j];
+        fminf(fmaxf((posterior[j] - in.x[j]) * w.factor, -EXTRINSIC_CLIP), EXTRINSIC_CLIP);
+    w.array(GIVEN + 1 - decoder)[in.at[j]] = in.systematic[j] + passed;
+    if (decoder) w.array(POSTERIOR)[in.at[j]] = posterior[j];
   }
   return next;
 }
+
+enum Phase { TRAIN, KEEP, EMIT };
 
 // One direction of one subblock.
 template <bool FORWARD>
@@ -151,39 +168,50 @@ struct Recursion {
   int decoder, iteration, group;
   bool writes;
   float* kept;
-  long long stride;
+  int stride;
   Metrics m;
 
   __device__ int index(int done) const { return FORWARD ? done : w.steps - 1 - done; }
   __device__ float* edge(int turn, int of_group) const {
-    return w.edges +
-           (((decoder * 2 + turn % 2) * 2 + !FORWARD) * (long long)w.groups() + of_group) * 8;
+    return w.edges + (((decoder * 2 + turn % 2) * 2 + !FORWARD) * w.groups() + of_group) * 8;
   }
 
   __device__ void train() {
     const bool outermost = group % w.subblocks == (FORWARD ? 0 : w.subblocks - 1);
     const int neighbour = outermost ? group : FORWARD ? group - 1 : group + 1;
     m = w.remember && iteration > 1 ? read(edge(iteration - 1, neighbour)) : Metrics{};
-    for (int done = w.steps - w.training_steps; done < w.steps; ++done)
-      m = advance<FORWARD, false>(w, decoder, neighbour, index(done), m, m, false);
+    walk<TRAIN>(neighbour, w.steps - w.training_steps, w.steps);
     if (outermost)
       m = FORWARD ? at_rest() : read(w.finals + (decoder * w.blocks + group / w.subblocks) * 8);
     if (writes && w.training_steps == w.steps) write(edge(iteration, group), m);
   }
 
-  template <bool OUTPUT>
-  __device__ void run(int from, int to) {
-    for (int done = from; done < to; ++done) {
-      float* here = kept + index(done) * stride;
-      if (!OUTPUT && (writes || SHARED_METRICS)) write(here, m);
-      m = advance<FORWARD, OUTPUT>(w, decoder, group, index(done), m, OUTPUT ? read(here) : m,
-                                   writes);
-      if (writes && done + 1 == w.steps - w.training_steps) write(edge(iteration, group), m);
+  // Several steps' inputs are loaded at once, or each step would wait for memory.
+  template <Phase PHASE>
+  __device__ void walk(int of_group, int from, int to) {
+    constexpr int AT_ONCE = PHASE == TRAIN || (OWN_STATES > 1 && (EXACT || RADIX == 4)) ? 2 : 16 / RADIX;
+    for (int start = from; start < to; start += AT_ONCE) {
+      Inputs inputs[AT_ONCE];
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; ++i) {
+        const int step = index(min(start + i, to - 1));
+        inputs[i] = fetch<PHASE == EMIT>(w, decoder, of_group, step);
+        if (PHASE == EMIT) inputs[i].opposite = read(kept + step * stride);
+      }
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; ++i) {
+        const int done = start + i;
+        if (done >= to) break;
+        if (PHASE == KEEP && (writes || SHARED_METRICS)) write(kept + index(done) * stride, m);
+        m = advance<FORWARD, PHASE == EMIT>(w, decoder, inputs[i], m, writes);
+        if (PHASE != TRAIN && writes && done + 1 == w.steps - w.training_steps)
+          write(edge(iteration, group), m);
+      }
     }
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     half_iteration(const Work w, int decoder, int iteration) {
   extern __shared__ float shared_metrics[];
   const int each = blockDim.x / DIRECTIONS, own = threadIdx.x % each / LANES,
@@ -191,21 +219,21 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const int group = min(wanted, w.groups() - 1);
   const bool writes = wanted == group && !w.status[group / w.subblocks].crc_ok;
   if (!__syncthreads_or(writes)) return;
-  float* kept = SHARED_METRICS ? shared_metrics + own * 8 : w.metrics + group * 8ll;
-  const long long stride = 8ll * (SHARED_METRICS ? each / LANES : w.groups());
+  float* kept = SHARED_METRICS ? shared_metrics + own * 8 : w.metrics + group * 8;
+  const int stride = 8 * (SHARED_METRICS ? each / LANES : w.groups());
   Recursion<true> alpha{w, decoder, iteration, group, writes, kept, stride, {}};
   Recursion<false> beta{w, decoder, iteration, group, writes, kept, stride, {}};
   const bool forward = threadIdx.x < each, backward = threadIdx.x >= blockDim.x - each;
   const int middle = w.steps / DIRECTIONS;
-  if (forward) alpha.train(), alpha.run<false>(0, middle);
-  if (backward) beta.train(), beta.run<false>(0, w.steps - middle);
+  if (forward) alpha.train(), alpha.walk<KEEP>(group, 0, middle);
+  if (backward) beta.train(), beta.walk<KEEP>(group, 0, w.steps - middle);
   __syncthreads();
-  if (forward) alpha.run<true>(middle, w.steps);
-  if (backward) beta.run<true>(w.steps - middle, w.steps);
+  if (forward) alpha.walk<EMIT>(group, middle, w.steps);
+  if (backward) beta.walk<EMIT>(group, w.steps - middle, w.steps);
 }
 
 // The two kernels below have a launch's block for each code block.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     load(const Work w, const void* llr, int kind, const Status* earlier) {
   __shared__ float4 scratch[THREADS];
   const int block = blockIdx.x, size = w.subblocks * w.length;
@@ -233,7 +261,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   if (threadIdx.x % 32 < LANES) write(w.finals + (decoder * w.blocks + block) * 8, beta);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     decide(const Work w, const unsigned* weights, int iteration, unsigned char* bits,
            Status* status, float* soft) {
   __shared__ unsigned syndrome;

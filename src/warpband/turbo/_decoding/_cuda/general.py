@@ -16,7 +16,7 @@ from warpband.turbo._schedule import Schedule
 
 _THREADS = 256
 _THREADS_IN_A_DIRECTION = 32
-_WORKSPACE_BYTES = 1 << 29
+_WORKSPACE_BYTES = 1 << 29  # The kernel indexes it with 32 bits.
 _GRAPHS_KEPT = 16
 _RESERVED_SHARED = 1024  # The driver's, in each resident block.
 _POINTERS = ("values", "metrics", "edges", "finals", "gains", "status", "cuts", "order")
