@@ -27,6 +27,7 @@ from warpband._runtime.host import vector_bits
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RUNTIME = Path(__file__).parent
+_COMPILED_IN = "host.py", "jit.py", "simd.py", "threads.py"
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -76,18 +77,18 @@ def _describe(value: object) -> object:
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    sources = sorted(folder.rglob("*.py"))
+def _digest(block: Path) -> str:
+    sources = *sorted(block.rglob("*.py")), *(_RUNTIME / name for name in _COMPILED_IN)
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Keyed on the sources of the kernel's whole block and of this runtime."""
+    """Keyed on the sources of the kernel's whole block, and on what it can use from here."""
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         source = Path(self._py_func.__code__.co_filename)
         block = next((p for p in source.parents if p.parent == _RUNTIME.parent), source.parent)
-        return sig, codegen.magic_tuple(), _digest(block), _digest(_RUNTIME)
+        return sig, codegen.magic_tuple(), _digest(block)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Two processes that add signatures at once can leave the index pointing at the wrong file.

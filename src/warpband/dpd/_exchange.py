@@ -8,10 +8,11 @@ import numpy as np
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.files import PathLike, as_path, reading, replacing
 from warpband.dpd import _csv
 from warpband.dpd._basis import Basis, Term, memory_polynomial
-from warpband.dpd._files import MAX_BYTES, as_path, reading, replacing
-from warpband.dpd._model import Model, PathLike
+from warpband.dpd._files import MAX_BYTES
+from warpband.dpd._model import Model
 
 Format = Literal["matlab", "csv", "binary"]
 _SUFFIXES: dict[str, Format] = {".mat": "matlab", ".csv": "csv", ".bin": "binary"}

@@ -1,45 +1,23 @@
 """Model files: plain arrays in an ``.npz`` archive, with a format version."""
 
-import contextlib
-import csv
 import io
 import json
 import math
-import os
-import secrets
-import tokenize
 import zipfile
-import zlib
-from collections.abc import Iterator
 from dataclasses import asdict, fields
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.files import PathLike, reading, replacing
 from warpband.dpd._basis import MAX_ANTENNAS, MAX_TERMS, Basis, Term
-from warpband.dpd._model import FitReport, Model, PathLike
+from warpband.dpd._model import FitReport, Model
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * MAX_ANTENNAS * MAX_TERMS + 4096
 """The coefficients of the largest model, and their header."""
-
-_DAMAGE = (
-    ValueError,
-    TypeError,
-    LookupError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    csv.Error,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -97,38 +75,3 @@ def _array(archive: zipfile.ZipFile, name: str) -> HostArray:
         raise InputError(f"its {name} of shape {shape} are cut short or too large")
     stored.seek(0)
     return np.lib.format.read_array(stored, allow_pickle=False)
-
-
-@contextlib.contextmanager
-def reading(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
-    """The open file. Whatever goes wrong with it becomes an `InputError` that names it."""
-    name = as_path(path)
-    try:
-        with name.open("rb") as file:
-            yield file
-    except _DAMAGE as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise InputError(f"path must be {kind}, but {name} cannot be read: {cause}") from error
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of ``path`` only once it is complete and on the disk."""
-    target = as_path(path).resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"path must name a file in a folder that exists, got {path}")
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise checks.refusal("path", path, "a file name")
-    return Path(path)

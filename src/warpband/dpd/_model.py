@@ -1,7 +1,6 @@
 """A basis with its coefficients, and what a fit says about them."""
 
 import functools
-import os
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
@@ -10,9 +9,8 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.files import PathLike
 from warpband.dpd._basis import MAX_ANTENNAS, Basis, branch_sources
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

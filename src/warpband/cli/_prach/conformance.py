@@ -1,4 +1,4 @@
-"""``warpband prach``."""
+"""``warpband prach conformance``."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,15 +10,12 @@ from warpband.cli._common import Backend, Json, Seed, Threads
 if TYPE_CHECKING:
     from warpband.sim import Conformance
 
-app = typer.Typer(help="5G NR random access.")
-
 _SOURCES = (
     "The required figures come from published implementations, not from the specification's text:\n"
     "cross-checked where two agree, single source, or unverified."
 )
 
 
-@app.command()
 def conformance(
     format: Annotated[list[str] | None, typer.Option(help="Only this format; may repeat.")] = None,
     ports: Annotated[

@@ -1,4 +1,4 @@
-"""``warpband turbo``."""
+"""``warpband turbo study``."""
 
 import dataclasses
 import itertools
@@ -10,8 +10,6 @@ from warpband.cli import _common
 from warpband.cli._common import Backend, Json, Seed, figure
 from warpband.cli._info import describe, machine
 
-app = typer.Typer(help="The LTE turbo code.")
-
 _COLUMNS = {  # Each field of a point, with its heading and the factor to that unit.
     "bits_per_s": ("Mbit/s", 1e-6),
     "latency_s": ("latency ms", 1e3),
@@ -21,7 +19,6 @@ _COLUMNS = {  # Each field of a point, with its heading and the factor to that u
 }
 
 
-@app.command()
 def study(
     frames: Annotated[
         int | None, typer.Option(help="For each error rate. Default: 4096 on a GPU, else 256.")
