@@ -2,6 +2,7 @@
 
 from warpband.prach._config import Config
 from warpband.prach._detector import Detector
+from warpband.prach._fronthaul.packing import Packing
 from warpband.prach._results import BatchResult, Detection, Result
 from warpband.prach._sequences import preamble
 from warpband.prach._stats import Stats
@@ -12,6 +13,7 @@ __all__ = [
     "Config",
     "Detection",
     "Detector",
+    "Packing",
     "Result",
     "Stats",
     "demodulate",

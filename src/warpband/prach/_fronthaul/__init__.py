@@ -1,0 +1,1 @@
+"""Split 7.2: O-RAN samples, packets and captures."""
