@@ -94,7 +94,7 @@ def test_a_header_cannot_ask_for_more_than_the_file_holds(tmp_path):
 def test_a_missing_empty_or_cut_file_is_named(tmp_path, name):
     path, model = tmp_path / name, random_model(MP16, 2, limit=1)
     read = dpd.load if name == "model.npz" else dpd.import_coefficients
-    with pytest.raises(InputError, match=f"{name} cannot be read: No such file"):
+    with pytest.raises(InputError, match=f"{name} cannot be read as .*: No such file"):
         read(path)
     model.save(path) if name == "model.npz" else dpd.export_coefficients(model, path)
     whole = path.read_bytes()

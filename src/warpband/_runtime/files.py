@@ -4,10 +4,12 @@ import contextlib
 import csv
 import os
 import secrets
+import shutil
+import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +26,9 @@ _DAMAGE = (
     OSError,
     RuntimeError,
     SyntaxError,
+    OverflowError,
     csv.Error,
+    struct.error,
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
@@ -35,29 +39,86 @@ _DAMAGE = (
 def reading(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
     """The open file. Whatever goes wrong with it becomes an `InputError` that names it."""
     name = as_path(path)
+    with blaming(name, kind), name.open("rb") as file:
+        yield file
+
+
+@contextlib.contextmanager
+def blaming(path: Path, kind: str) -> Iterator[None]:
+    """Turns what goes wrong inside into an `InputError` that names the file."""
     try:
-        with name.open("rb") as file:
-            yield file
+        yield
     except _DAMAGE as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise InputError(f"path must be {kind}, but {name} cannot be read: {cause}") from error
+        raise InputError(f"{path} cannot be read as {kind}: {cause}") from error
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path`` only once it is complete and on the disk."""
-    target = as_path(path).resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"path must name a file in a folder that exists, got {path}")
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    with replacing_paths(path) as (partial,), partial.open("wb") as file:
+        yield file
+
+
+@contextlib.contextmanager
+def replacing_paths(*paths: PathLike) -> Iterator[list[Path]]:
+    """The names of empty files that take the places of ``paths`` together, once all are written."""
+    targets = [writable(path) for path in paths]
+    partials = [target.with_name(f".{secrets.token_hex(8)}.partial") for target in targets]
     try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        for partial in partials:
+            partial.touch(exist_ok=False)
+        yield partials
+        for partial, target in zip(partials, targets, strict=True):
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, partial)
+        try:
+            _rename(partials, targets)
+        finally:
+            if not partials[0].exists():  # Interrupted half way, the set is still completed.
+                _rename(partials, targets)
+    except OSError as error:
+        if error.filename in (None, *map(str, partials)):
+            raise OSError(error.errno, error.strerror or str(error), str(paths[0])) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials:
+            partial.unlink(missing_ok=True)
+
+
+def _rename(partials: list[Path], targets: list[Path]) -> None:
+    for partial, target in zip(partials, targets, strict=True):
+        if partial.exists():
+            partial.replace(target)
+
+
+def writable(path: PathLike) -> Path:
+    """Where ``path`` leads, if a file can be put there. Devices and pipes are never replaced."""
+    target = as_path(path).resolve()
+    if (as_path(path).exists() and not target.is_file()) or not target.parent.is_dir():
+        raise InputError(f"path must name a file in a folder that exists, got {path}")
+    return target
+
+
+def refuse_overwriting(
+    outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]
+) -> None:
+    """Check, before any work, that each output can be written and is no input or other output.
+
+    Links count as what they lead to, and None stands for an option that was left out.
+    """
+    taken = [(as_path(path), "the input") for path in inputs if path is not None]
+    for output in outputs:
+        if output is None:
+            continue
+        target = writable(output)
+        for other, role in taken:
+            both = target.exists() and other.exists()
+            if target.samefile(other) if both else target == other.resolve():
+                raise InputError(f"the output {output} would overwrite {role} {other}")
+        taken.append((as_path(output), "the other output"))
 
 
 def as_path(path: object) -> Path:
