@@ -1,6 +1,8 @@
 """The ``warpband`` command. Each command imports what it needs when it runs, so help is quick."""
 
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import typer
@@ -21,17 +23,54 @@ app.add_typer(_prach.app, name="prach")
 app.add_typer(_turbo.app, name="turbo")
 
 
+class _Stopped(BaseException):
+    """A signal asked for the end. Unwinding removes the outputs that are not complete."""
+
+
+def _stop(number: int, frame: object) -> None:
+    raise _Stopped(number)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Bad input exits with 2 and one line that names the cause."""
+    """Run a command. Whatever a user can cause ends in one line that names it, not a traceback.
+
+    Bad input exits with 2, a failure of the system with 1, and a signal with 128 plus its number.
+    """
     words = list(sys.argv[1:] if arguments is None else arguments)
+    handlers = {
+        number: signal.signal(number, _stop)
+        for number in signal.Signals
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        and signal.getsignal(number) is not signal.SIG_IGN  # As under nohup.
+    }
     try:
-        status = app(words or ["--help"], prog_name="warpband", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            status = app(words or ["--help"], prog_name="warpband", standalone_mode=False)
+        sys.stdout.flush()
+    except _Stopped as stop:
+        _say(f"stopped by {signal.Signals(stop.args[0]).name}")
+        status = 128 + stop.args[0]
+    except (InputError, BackendError) as error:
+        _say(str(error))
+        status = 2
+    except OSError as error:
+        _say(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        status = 1
+    except MemoryError as error:
+        _say(f"out of memory. {error}")
+        status = 1
     except Exception as error:
         # Typer's usage errors have no public base class that all its versions share.
-        usage = getattr(error, "format_message", None)
-        if not (usage or isinstance(error, InputError | BackendError)):
+        if not hasattr(error, "format_message"):
             raise
-        message = usage() if usage else str(error)
-        print(f"warpband: {' '.join(message.split())}", file=sys.stderr)
+        _say(error.format_message())
         status = 2
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     sys.exit(status or 0)
+
+
+def _say(message: str) -> None:
+    print(f"warpband: {' '.join(message.split())}", file=sys.stderr)
