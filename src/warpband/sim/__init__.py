@@ -9,11 +9,14 @@ from warpband.sim._conformance import (
 from warpband.sim._counts import Count
 from warpband.sim._occasions import Ue, prach_occasions
 from warpband.sim._requirements import Requirement, prach_requirements
+from warpband.sim._results import ErrorCurve, ErrorRate
 from warpband.sim._turbo_study import StudyPoint, turbo_study
 
 __all__ = [
     "Conformance",
     "Count",
+    "ErrorCurve",
+    "ErrorRate",
     "Requirement",
     "StudyPoint",
     "Ue",

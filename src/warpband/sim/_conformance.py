@@ -37,6 +37,8 @@ class Conformance:
     snr_interval_db: tuple[float, float]
     """The 95 % confidence interval of ``snr_db``."""
     false_alarms: Count
+    curve: dict[float, Count]
+    """The misses at each SNR that was tried, in dB and in rising order."""
 
     @property
     def margin_db(self) -> float:
@@ -83,7 +85,8 @@ def prach_conformance(
     rates = np.array([(curve[level].rate, *curve[level].interval) for level in levels])
     middle, lowest, highest = (_crossing(levels, np.maximum(r, 0.5 / trials)) for r in rates.T)
     alarms = prach_false_alarms(detector, trials=min(_NOISE_TRIALS * trials, MAX_TRIALS), seed=rng)
-    return Conformance(requirement, curve[requirement.snr_db], middle, (lowest, highest), alarms)
+    misses, curve = curve[requirement.snr_db], dict(sorted(curve.items()))
+    return Conformance(requirement, misses, middle, (lowest, highest), alarms, curve)
 
 
 def prach_misses(

@@ -1,7 +1,8 @@
-"""A rate estimated by counting."""
+"""Counts, and the rates that they estimate."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 _Z = 1.96
 
@@ -26,4 +27,18 @@ class Count:
         """
         spread = _Z * math.sqrt(self.events * (1 - self.rate) + _Z**2 / 4)
         middle, weight = self.events + _Z**2 / 2, self.trials + _Z**2
-        return max(middle - spread, 0) / weight, min((middle + spread) / weight, 1)
+        low = (middle - spread) / weight if self.events else 0.0
+        return low, (middle + spread) / weight if self.events < self.trials else 1.0
+
+
+class Tally(NamedTuple):
+    """What a run of frames came to. A PRACH occasion is a frame without bits."""
+
+    frames: int = 0
+    frame_errors: int = 0
+    bit_errors: int = 0
+    squared_bit_errors: int = 0
+    """The sum over the frames of the square of each one's bit errors."""
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(*(own + more for own, more in zip(self, other, strict=True)))

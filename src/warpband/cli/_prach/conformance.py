@@ -8,7 +8,7 @@ from warpband.cli import _common
 from warpband.cli._common import Backend, Json, Seed, Threads
 
 if TYPE_CHECKING:
-    from warpband.sim import Conformance
+    from warpband.sim import Conformance, Count
 
 _SOURCES = (
     "The required figures come from published implementations, not from the specification's text:\n"
@@ -80,13 +80,18 @@ def _record(outcome: "Conformance") -> dict[str, Any]:
         "snr_db": outcome.snr_db,
         "snr_interval_db": outcome.snr_interval_db,
         "margin_db": outcome.margin_db,
-        "detected": 1 - outcome.misses.rate,
-        "detected_interval": [1 - edge for edge in outcome.misses.interval[::-1]],
+        **_detected(outcome.misses),
         "false_alarms": outcome.false_alarms.rate,
         "false_alarms_interval": outcome.false_alarms.interval,
         "passed": outcome.passed,
         "source": row.source,
+        "curve": [{"snr_db": db, **_detected(misses)} for db, misses in outcome.curve.items()],
     }
+
+
+def _detected(misses: "Count") -> dict[str, Any]:
+    low, high = misses.interval
+    return {"detected": 1 - misses.rate, "detected_interval": [1 - high, 1 - low]}
 
 
 def _cells(r: dict[str, Any]) -> tuple[object, ...]:
