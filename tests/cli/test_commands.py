@@ -28,12 +28,12 @@ def test_info_names_each_back_end_and_the_remedy(run):
 
 
 def test_demo(run, backend):
-    status, text, _ = run(f"demo --backend {backend}")
+    status, text, _ = run(f"demo --backend {backend} --no-report")
     assert (status, text.count("Correct."), f"Running on {backend}" in text) == (0, 3, True)
 
 
 def test_demo_as_json(run):
-    scenes = json.loads(run("demo --json --seed 3")[1])
+    scenes = json.loads(run("demo --json --seed 3 --no-report")[1])
     assert all(scenes[name]["correct"] for name in ("prach", "turbo", "dpd"))
 
 

@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     Bad input exits with 2, a failure of the system with 1, and a signal with 128 plus its number.
     """
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     handlers = {
         number: signal.signal(number, _stop)
         for number in signal.Signals
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            status = app(words or ["--help"], prog_name="warpband", standalone_mode=False)
+            status = app(words, prog_name="warpband", standalone_mode=False, obj=words)
         sys.stdout.flush()
     except _Stopped as stop:
         _say(f"stopped by {signal.Signals(stop.args[0]).name}")

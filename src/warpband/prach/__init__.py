@@ -3,6 +3,7 @@
 from warpband.prach._config import Config
 from warpband.prach._detector import Detector
 from warpband.prach._fronthaul.packing import Packing
+from warpband.prach._profile import DelayProfile, delay_profile
 from warpband.prach._results import BatchResult, Detection, Result
 from warpband.prach._sequences import preamble
 from warpband.prach._stats import Stats
@@ -11,11 +12,13 @@ from warpband.prach._waveform import demodulate, first_bin, modulate
 __all__ = [
     "BatchResult",
     "Config",
+    "DelayProfile",
     "Detection",
     "Detector",
     "Packing",
     "Result",
     "Stats",
+    "delay_profile",
     "demodulate",
     "first_bin",
     "modulate",

@@ -1,14 +1,17 @@
 """The demonstration: standard signals through each block, with what was sent and what was found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from warpband import channel, dpd, prach, turbo
+from warpband import channel, dpd, prach, report, sim, turbo
 from warpband.bench._measure import measure
 from warpband.channel._impairments import generator
+from warpband.cli._report import dpd as dpd_page
 
 _TIMING_S = 0.2
+_TRIALS = {"cuda": 5000, "cpu": 1000, "reference": 20}  # For each point of a curve.
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Scene:
     rows: list[tuple[str, ...]]
     correct: bool
     speed: str
+    headline: tuple[str, str]
+    """The name of the figure that sums it up, and that figure."""
+    draw: Callable[[report.Report], None]
+    """Adds the plots, and does whatever further work only they need."""
 
 
 def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
@@ -35,11 +42,35 @@ def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
     occasion = prach.demodulate(air, config, sample_rate_hz=rate_hz, first_bin=place)
 
     detector = prach.Detector(config, ports=ports, backend=backend, threads=threads)
-    found = {d.preamble: (d.delay_s, d.power_db) for d in detector.detect(occasion).detections}
+    detections = detector.detect(occasion).detections
+    found = {d.preamble: (d.delay_s, d.power_db) for d in detections}
     timing = measure(lambda: detector.detect(occasion), _TIMING_S)
 
     def shown(ue: tuple[float, float] | None) -> str:
         return "nothing" if ue is None else f"{1e6 * ue[0]:.2f} us late, {ue[1]:+.1f} dB"
+
+    def draw(page: report.Report) -> None:
+        profile = prach.delay_profile(occasion, config, detections=detections)
+        caption = "Delay profiles by preamble, each with the other detected UEs taken out."
+        report.plot_delay_profile(profile, detections, ax=page.add_plot(caption))
+        ax = page.add_plot(
+            "One UE in white noise, in the test of TS 38.104 8.4, with a 95 % confidence band. "
+            "The cross is the requirement; a triangle is the upper bound where none was missed."
+        )
+        test = next(
+            row
+            for row in sim.prach_requirements()
+            if (row.config.format, row.config.spacing_hz, row.ports, row.fading)
+            == (config.format, config.spacing_hz, ports, None)
+        )
+        detector.reconfigure(test.config)
+        trials = _TRIALS[backend]
+        misses = {
+            snr_db: sim.prach_misses(detector, test, snr_db=snr_db, trials=trials, seed=rng)
+            for snr_db in test.snr_db - np.arange(8.0)
+        }
+        label = f"{trials:,} occasions at each SNR"
+        report.plot_detection_curve(misses, required_snr_db=test.snr_db, label=label, ax=ax)
 
     return Scene(
         f"Random access: format B4, {ports} ports, {len(sent)} UEs",
@@ -47,6 +78,8 @@ def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
         [(str(i), shown(sent.get(i)), shown(found.get(i))) for i in sorted(sent | found)],
         found.keys() == sent.keys() and all(abs(found[i][0] - sent[i][0]) < 0.26e-6 for i in sent),
         f"{1e6 * timing.median_s:,.0f} us for the occasion, searching all 64 preambles.",
+        ("to search a PRACH occasion", f"{1e6 * timing.median_s:,.0f} µs"),
+        draw,
     )
 
 
@@ -62,6 +95,10 @@ def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
     timing = measure(lambda: receiver.decode(llr, grant), _TIMING_S)
     wrong = int(np.sum(block.payload != payload))
     starts = [np.packbits(bits[:64]).tobytes().hex() + "..." for bits in (payload, block.payload)]
+
+    def draw(page: report.Report) -> None:
+        pass
+
     return Scene(
         f"Turbo: {len(payload):,} bits in {len(grant.block_sizes)} code blocks, Eb/N0 {ebn0_db} dB",
         ("", "sent", "found"),
@@ -73,6 +110,8 @@ def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
         block.crc_ok and not wrong,
         f"{1e6 * timing.median_s:,.0f} us for the transport block, "
         f"{len(payload) / timing.median_s / 1e6:,.1f} Mbit/s.",
+        ("to decode a transport block", f"{1e6 * timing.median_s:,.0f} µs"),
+        draw,
     )
 
 
@@ -99,6 +138,12 @@ def _amplifiers(backend: str, threads: int | None, seed: int) -> Scene:
     timing = measure(lambda: stream.process(fresh), _TIMING_S)
     leakage = [dpd.aclr(y, sample_rate_hz=rate_hz, bandwidth_hz=band_hz).worse_db for y in outputs]
     error = [dpd.nmse_db(fresh, y, remove_gain=True) for y in outputs]
+    worst = int(np.argmax(leakage[0]))
+
+    def draw(page: report.Report) -> None:
+        shown = {"as it is": outputs[0][worst], "linearised": outputs[1][worst]}
+        dpd_page.add_plots(page, fresh[worst], shown, sample_rate_hz=rate_hz, bandwidth_hz=band_hz)
+
     return Scene(
         f"Predistortion: {antennas} simulated amplifiers, order 7, 4 taps",
         ("worst antenna", "as it is", "linearised"),
@@ -108,6 +153,8 @@ def _amplifiers(backend: str, threads: int | None, seed: int) -> Scene:
         ],
         bool(np.all(leakage[1] < leakage[0] - 5)),
         f"{fresh.size / timing.median_s / 1e6:,.0f} million samples a second, host to host.",
+        ("less leakage after predistortion", f"{np.max(leakage[0]) - np.max(leakage[1]):.1f} dB"),
+        draw,
     )
 
 

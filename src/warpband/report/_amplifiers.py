@@ -1,0 +1,132 @@
+"""An amplifier's spectrum and its AM/AM and AM/PM curves, before and after predistortion."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from warpband import dpd
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.dpd._samples import Signal
+from warpband.report import _axes
+
+_SPECTRUM_POINTS = 512  # Finer bins are averaged: they would show only the estimate's noise.
+_RANGE_DB = 90
+_CLOUD_SAMPLES = 6000
+_CURVE_BINS = 40
+
+
+def plot_spectra(
+    signals: Mapping[str, Any],
+    *,
+    sample_rate_hz: float,
+    bandwidth_hz: float | None = None,
+    frame_length: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The spectrum of each one-antenna signal, by label, relative to its own level in the band.
+
+    ``bandwidth_hz`` shades the band. Frames are those of `dpd.spectrum`.
+    """
+    rate_hz = checks.positive("sample_rate_hz", sample_rate_hz)
+    if bandwidth_hz is not None:
+        bandwidth_hz = checks.number("bandwidth_hz", bandwidth_hz, 0, rate_hz)
+    spectra = [
+        (label, dpd.spectrum(_one(signal), sample_rate_hz=rate_hz, frame_length=frame_length))
+        for label, signal in _axes.named("signals", signals)
+    ]
+    unit, unit_hz = (
+        ("MHz", 1e6) if rate_hz >= 4e6 else ("kHz", 1e3) if rate_hz >= 4e3 else ("Hz", 1)
+    )
+    ax = _axes.given_or_new(ax)
+    for label, spectrum in spectra:
+        power = 10 ** (spectrum.power_db / 10)
+        group = max(1, len(power) // _SPECTRUM_POINTS)
+        frequency_hz, power = (
+            values[: len(values) // group * group].reshape(-1, group).mean(axis=1)
+            for values in (spectrum.frequency_hz, power)
+        )
+        level = power @ power / power.sum()  # The density where the power is, whatever the band.
+        ax.plot(frequency_hz / unit_hz, 10 * np.log10(power / level), lw=1, label=label)
+    if bandwidth_hz:
+        edge = bandwidth_hz / 2 / unit_hz
+        ax.axvspan(-edge, edge, color=_axes.MUTED, alpha=0.12, lw=0, zorder=0)
+    ax.set_xlim(-rate_hz / 2 / unit_hz, rate_hz / 2 / unit_hz)
+    ax.set_ylim(max(ax.dataLim.y0 - 3, -_RANGE_DB), ax.dataLim.y1 + 4)
+    return _axes.finish(ax, f"Frequency from the centre ({unit})", "Relative power density (dB)")
+
+
+def plot_am_am(pairs: Mapping[str, tuple[Any, Any]], *, ax: Axes | None = None) -> Axes:
+    """Output against input magnitude for each aligned pair (sent, captured), by label.
+
+    Dots are samples and lines their means. Magnitudes are relative to the input's peak, and the
+    output is divided by the average gain, so a linear amplifier lies on the dashed diagonal.
+    """
+    ax = _cloud(pairs, ax, lambda x, y: np.abs(y), lambda curve: curve.output_magnitude)
+    ax.axline((0, 0), slope=1, color=_axes.MUTED, lw=0.8, ls="--", zorder=1)
+    ax.set_ylim(0, max(1.05, 1.03 * ax.dataLim.y1))
+    return _axes.finish(ax, "Input magnitude / its peak", "Output magnitude / average gain")
+
+
+def plot_am_pm(pairs: Mapping[str, tuple[Any, Any]], *, ax: Axes | None = None) -> Axes:
+    """As `plot_am_am`, for the phase shift relative to that of the average gain."""
+    reaches = [1.0]
+
+    def shift(x: HostArray, y: HostArray) -> HostArray:
+        degrees = np.angle(y * x.conj(), deg=True)
+        # Near zero the phase is mostly noise, which must not set the scale.
+        reaches.append(np.percentile(np.abs(degrees[np.abs(x) >= np.abs(x).mean()]), 99.5))
+        return np.asarray(degrees)
+
+    ax = _cloud(pairs, ax, shift, lambda curve: np.degrees(curve.phase_rad))
+    ax.axhline(0, color=_axes.MUTED, lw=0.8, ls="--", zorder=1)
+    reach = min(1.6 * max(reaches), 180)
+    ax.set_ylim(-reach, reach)
+    return _axes.finish(ax, "Input magnitude / its peak", "Phase shift (degrees)")
+
+
+def _one(value: Any, name: str = "each of signals") -> HostArray:
+    signal = Signal.of(name, value)
+    if signal.antennas > 1:
+        raise InputError(
+            f"{name} must be one antenna's, such as signal[0], got {signal.antennas} antennas"
+            f"{signal.shape_advice}"
+        )
+    return arrays.to_host(signal.audible()[0])
+
+
+def _cloud(
+    pairs: Mapping[str, tuple[Any, Any]],
+    ax: Axes | None,
+    of_samples: Callable[[HostArray, HostArray], HostArray],
+    of_curve: Callable[[dpd.Characteristic], HostArray],
+) -> Axes:
+    scaled = [(label, *_scaled(both)) for label, both in _axes.named("pairs", pairs)]
+    ax = _axes.given_or_new(ax)
+    for label, x, y in scaled:
+        curve = dpd.am_am_pm(x, y, bins=_CURVE_BINS)
+        filled = ~np.isnan(curve.input_magnitude)
+        (line,) = ax.plot(
+            curve.input_magnitude[filled], of_curve(curve)[filled], lw=1.8, zorder=3, label=label
+        )
+        # At random, since a regular step can fall in with a symbol clock.
+        some = np.random.default_rng(0).choice(len(x), min(len(x), _CLOUD_SAMPLES), replace=False)
+        dots = np.abs(x[some]), of_samples(x[some], y[some])
+        ax.plot(*dots, ".", color=line.get_color(), ms=2.2, mew=0, alpha=0.25, rasterized=True)
+    ax.set_xlim(0, 1.02)
+    return ax
+
+
+def _scaled(both: Any) -> tuple[HostArray, HostArray]:
+    """The input with a peak of 1, and the output at a least-squares gain of 1."""
+    sent, captured = _axes.pair("each of pairs", both, "sent, captured")
+    x, y = _one(sent, "sent"), _one(captured, "captured")
+    if len(x) != len(y):
+        raise InputError(
+            f"sent and captured must be aligned by dpd.align, got {len(x)} and {len(y)} samples"
+        )
+    x = x / np.abs(x).max()
+    return x, y * (np.vdot(x, x) / (np.vdot(x, y) or 1))

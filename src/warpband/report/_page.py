@@ -1,0 +1,117 @@
+"""The report: sections of text, tables and plots, written as one HTML file."""
+
+import base64
+import datetime
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+from matplotlib.axes import Axes
+
+import warpband
+from warpband._runtime import checks
+from warpband._runtime.errors import InputError
+from warpband._runtime.files import PathLike, replacing
+from warpband.report import _axes
+
+MAX_ROWS = 10_000
+_RASTER_DPI = 170  # Of the clouds of samples; all else stays vector graphics.
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+
+@dataclass
+class _Section:
+    title: str
+    passed: bool | None = None
+    blocks: list[tuple[str, Any]] = field(default_factory=list)
+    """Each with the name of the template's macro that shows it."""
+
+
+class Report:
+    """A page that loads nothing and runs no script, so it can be mailed, archived and printed.
+
+    Everything given to it is shown as text, never read as markup.
+
+    Args:
+        title: The page's heading.
+        facts: What stands below the heading, by name: inputs, settings, the machine.
+    """
+
+    def __init__(self, title: str, *, facts: Mapping[str, object] | None = None) -> None:
+        self._title, self._facts = title, _items("facts", facts or {})
+        self._sections = [_Section("")]
+
+    def add_section(self, title: str, *, passed: bool | None = None) -> None:
+        """Start a section, which holds what is added next. ``passed`` puts a verdict beside it."""
+        verdict = None if passed is None else checks.flag("passed", passed)
+        self._sections.append(_Section(title, verdict))
+
+    def add_text(self, text: str) -> None:
+        """A paragraph."""
+        self._sections[-1].blocks.append(("paragraph", text))
+
+    def add_headlines(self, figures: Mapping[str, object]) -> None:
+        """A few figures in large type, by name."""
+        self._sections[-1].blocks.append(("headlines", _items("figures", figures)))
+
+    def add_table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """A heading that starts with ">" aligns its column to the right."""
+        cells: list[list[object]] = []
+        for row in rows:
+            if len(row) != len(header) or len(cells) == MAX_ROWS:
+                raise InputError(
+                    f"rows must be at most {MAX_ROWS}, of {len(header)} cells each as the header "
+                    f"is, got {len(row)} cells in row {len(cells) + 1}"
+                )
+            cells.append(list(row))
+        columns = [(str(name).removeprefix(">"), str(name).startswith(">")) for name in header]
+        self._sections[-1].blocks.append(("table", (columns, cells)))
+
+    def add_plot(self, caption: str, *, ax: Axes | None = None) -> Axes:
+        """Axes to draw on: new ones, or ``ax``, whose whole figure is shown as it is at `save`.
+
+        Plots that follow each other stand side by side where there is room.
+        """
+        ax = _axes.detached() if ax is None else checks.instance("ax", ax, Axes)
+        blocks = self._sections[-1].blocks
+        if not blocks or blocks[-1][0] != "plots":
+            blocks.append(("plots", []))
+        blocks[-1][1].append((caption, ax))
+        return ax
+
+    def save(self, path: PathLike) -> None:
+        """Write the page: whole, or not at all."""
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("warpband.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters.update(text=_axes.printable, picture=_picture)
+        with replacing(path) as file:
+            page = environment.get_template("page.html").render(
+                title=self._title,
+                facts=self._facts,
+                first=self._sections[0],
+                sections=self._sections[1:],
+                version=warpband.__version__,
+                time=datetime.datetime.now().astimezone(),
+            )
+            file.write(page.encode())
+
+
+def _items(name: str, value: object) -> list[tuple[object, object]]:
+    if not isinstance(value, Mapping):
+        raise checks.refusal(name, value, "a dictionary")
+    return list(value.items())
+
+
+def _picture(ax: Axes) -> str:
+    """The figure as an image's address. Inline SVGs would share their ids and style rules."""
+    figure: Any = ax.figure
+    svg = io.BytesIO()
+    figure.figure.savefig(svg, format="svg", dpi=_RASTER_DPI, metadata=_NO_METADATA)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,52 @@
+"""The delay profile of a PRACH occasion."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from warpband import prach
+from warpband._runtime import checks
+from warpband.report import _axes
+
+_RANGE_DB = 70  # The most that is shown below the highest peak.
+
+
+def plot_delay_profile(
+    profile: prach.DelayProfile,
+    detections: Sequence[prach.Detection] = (),
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each detected preamble's profile with its delay marked, over the highest of all the others.
+
+    With no detection, the preamble with the highest peak is drawn apart.
+    """
+    profile = checks.instance("profile", profile, prach.DelayProfile)
+    found = {}
+    for one in detections:
+        index = checks.instance("each of detections", one, prach.Detection).preamble
+        checks.choice("each detection's preamble", index, profile.preambles)
+        found[profile.preambles.index(index)] = 1e6 * one.delay_s
+    ax, delay_us, power_db = _axes.given_or_new(ax), 1e6 * profile.delay_s, profile.power_db
+    peaks_db = power_db.max(axis=1)
+    apart = sorted(found, key=lambda row: -peaks_db[row]) or [int(peaks_db.argmax())]
+
+    top = peaks_db.max()
+    bottom = max(np.median(power_db) - 6, top - _RANGE_DB)
+    if len(others := np.delete(power_db, apart, axis=0)):
+        label = f"highest of the other {len(others)} preambles"
+        ax.fill_between(
+            delay_us, bottom, others.max(axis=0), color=_axes.MUTED, alpha=0.4, lw=0, label=label
+        )
+    for row in apart:
+        index = profile.preambles[row]
+        (line,) = ax.plot(delay_us, power_db[row], lw=1.1 if len(apart) < 5 else 0.7)
+        if row not in found:
+            line.set_label(f"preamble {index}, not detected")
+            continue
+        peak = found[row], float(np.interp(found[row], delay_us, power_db[row]))
+        ax.plot(*peak, "o", color=line.get_color(), ms=5, zorder=3)
+        ax.annotate(str(index), peak, (0, 6), textcoords="offset points", ha="center", size="small")
+    ax.set(xlim=(delay_us[0], delay_us[-1]), ylim=(bottom, top + max(3, 0.12 * (top - bottom))))
+    return _axes.finish(ax, "Delay (µs)", "Power (dB)")

@@ -1,0 +1,72 @@
+"""A measured figure against a swept setting."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter, NullLocator
+
+from warpband._runtime.arrays import HostArray
+from warpband.report import _axes
+
+_MAX_TICKS = 9
+
+
+def plot_sweep(
+    curves: Mapping[str, tuple[Any, Any]], *, xlabel: str, ylabel: str, ax: Axes | None = None
+) -> Axes:
+    """One line for each pair (settings, figures), by label. What is not finite leaves a gap.
+
+    An axis is logarithmic if its values are positive and span a factor of 16 or more.
+    """
+    lines = [
+        (label, *_axes.points("each of curves", curve, "settings, figures"))
+        for label, curve in _axes.named("curves", curves)
+    ]
+    ax = _axes.given_or_new(ax)
+    for (label, x, y), marker in zip(lines, itertools.cycle(_axes.MARKERS)):
+        order = np.argsort(x)
+        ax.plot(x[order], y[order], marker=marker, ms=4.5, lw=1.4, label=label)
+    settings, figures = (_distinct([line[place] for line in lines]) for place in (1, 2))
+    if _is_wide(settings):
+        ax.set_xscale("log")
+        _label_plainly(ax.xaxis, settings)
+    if len(settings) <= _MAX_TICKS and (_is_wide(settings) or len(settings) < 6):
+        ax.xaxis.set_major_locator(FixedLocator(settings.tolist()))
+        ax.xaxis.set_minor_locator(NullLocator())
+    if _is_wide(figures):
+        ax.set_yscale("log")
+        _label_plainly(ax.yaxis, figures)
+    elif figures.size and figures[0] > 0:
+        ax.set_ylim(0, 1.08 * figures[-1])
+        ax.yaxis.set_major_formatter(_plain)
+    return _axes.finish(ax, xlabel, ylabel)
+
+
+def _distinct(parts: list[HostArray]) -> HostArray:
+    values = np.concatenate(parts)
+    return np.unique(values[np.isfinite(values)])
+
+
+def _is_wide(values: HostArray) -> bool:
+    return bool(values.size and values[0] > 0 and values[-1] >= 16 * values[0])
+
+
+def _label_plainly(axis: Axis, values: HostArray) -> None:
+    steps = (1, 2, 5) if values[-1] < 300 * values[0] else (1,)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter(_plain)
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _plain(value: float, _: object = None) -> str:
+    """A tick's number, as an engineer writes it.
+
+    >>> [_plain(value) for value in (0.5, 1024, 2.5e6, 1e-5)]
+    ['0.5', '1,024', '2.5M', '1e-05']
+    """
+    factor, prefix = (1e9, "G") if value >= 1e9 else (1e6, "M") if value >= 1e6 else (1, "")
+    return f"{value / factor:,g}{prefix}"
