@@ -4,6 +4,7 @@ import csv
 import functools
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,15 @@ def data_path(name):
     path = _FOLDER / name
     if not path.exists():
         (pytest.fail if _NAMED else pytest.skip)(f"{name} is not in WARPBAND_TEST_DATA")
+    return path
+
+
+def program(name):
+    """A program's path. Its absence is a failure in a full run with WARPBAND_TEST_DATA set."""
+    path = shutil.which(name)
+    if path is None:
+        full = _NAMED and "WARPBAND_TEST_BACKENDS" not in os.environ
+        (pytest.fail if full else pytest.skip)(f"{name} is not installed")
     return path
 
 

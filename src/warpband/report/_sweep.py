@@ -30,7 +30,7 @@ def plot_sweep(
     for (label, x, y), marker in zip(lines, itertools.cycle(_axes.MARKERS)):
         order = np.argsort(x)
         ax.plot(x[order], y[order], marker=marker, ms=4.5, lw=1.4, label=label)
-    settings, figures = (_distinct([line[place] for line in lines]) for place in (1, 2))
+    settings, figures = _distinct([x for _, x, _ in lines]), _distinct([y for _, _, y in lines])
     if _is_wide(settings):
         ax.set_xscale("log")
         _label_plainly(ax.xaxis, settings)
