@@ -66,6 +66,46 @@ def test_pairs_read_as_their_values(backend, dtype):
     _same(prach.Detector(SHORT, ports=1, backend=backend).detect(pairs), expected)
 
 
+@pytest.mark.parametrize(
+    ("config", "bits", "exponent", "first"),
+    [
+        pytest.param(SHORT, 9, True, 2, marks=pytest.mark.kernels),
+        pytest.param(SHORT, 15, False, 29, marks=pytest.mark.kernels),
+        *((SHORT, bits, bits % 3 > 0, bits - 8) for bits in (8, 10, 11, 12, 13, 14, 16)),
+        (LONG, 9, True, 7),
+    ],
+)
+def test_fronthaul_blocks_read_as_their_values(backend, config, bits, exponent, first):
+    packing = prach.Packing(bits=bits, block_floating_point=exponent, first_subcarrier=first)
+    sent = occasion(config, ue(config, 8, 6, 3, offset_hz=config.spacing_hz / 15), ports=1) / 8
+    data = packing.pack(sent * np.linspace(0.3, 1, config.length))  # Several exponents.
+    data = np.concatenate([data, np.full_like(data[:, :, :1], 255)], axis=2)
+    data[..., 0] |= 0xA0 * exponent  # Reserved bits.
+    values = packing.unpack(data, config.length)
+    expected = prach.Detector(config, ports=1, backend="reference").detect(values)
+    assert preambles(expected) == [8]
+    detector = prach.Detector(config, ports=1, backend=backend)
+    _same(detector.detect(data, packing=packing), expected)
+    batch = detector.detect_batch([0 * data, data], packing=packing)
+    np.testing.assert_allclose(batch.rssi_db, [-np.inf, expected.rssi_db], atol=1e-3)
+    np.testing.assert_array_equal(np.nonzero(batch.detected), [[1], [8]])
+
+
+@pytest.mark.parametrize(
+    ("shape", "bits", "message"),
+    [
+        ((2, 12, 12, 28), None, "need packing="),
+        ((2, 12, 12, 28), 14, "43 bytes"),
+        ((2, 12, 11, 28), 9, "11 blocks, but the sequence takes 12"),
+        ((1, 12, 12, 28), 9, "1 ports"),
+    ],
+)
+def test_wrong_blocks_are_refused(shape, bits, message):
+    detector = prach.Detector(SHORT, ports=2, backend="reference")
+    with pytest.raises(InputError, match=message):
+        detector.detect(np.zeros(shape, np.uint8), packing=bits and prach.Packing(bits=bits))
+
+
 def test_lists_views_and_read_only_arrays(backend):
     detector = prach.Detector(SHORT, ports=2, backend=backend)
     sent = occasion(SHORT, ue(SHORT, 8, 0, 3))

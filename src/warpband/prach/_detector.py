@@ -20,11 +20,13 @@ from warpband._runtime.errors import InputError
 from warpband.prach._config import Config
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._engine import Engine
+from warpband.prach._fronthaul.packing import Packing
 from warpband.prach._intake import occasions_of
 from warpband.prach._results import BatchResult, Detection, Result
 from warpband.prach._stats import WINDOW, Stats, latency_figures
 
 _log = logging.getLogger("warpband.prach")
+_NOTHING = contextlib.nullcontext()
 
 
 class Detector:
@@ -111,7 +113,7 @@ class Detector:
     def warmup(self) -> None:
         """Compile, allocate and build now what ``detect`` would on its first call."""
         with self._lock:
-            self._engine.detect(np.zeros(self._shapes[p.SAMPLE_TYPES[0]], p.SAMPLE_TYPES[0]))
+            self._engine.detect(np.zeros(self._shapes[p.SAMPLE_TYPES[0]], p.SAMPLE_TYPES[0]), 0)
 
     def input_buffer(self, dtype: DTypeLike = np.complex64) -> HostArray:
         """An occasion to fill in place and pass to ``detect``, which then copies nothing.
@@ -125,17 +127,22 @@ class Detector:
             return self._engine.input_buffer(np.dtype(dtype)).reshape(shape)
         raise checks.refusal("dtype", dtype, "complex64, bfloat16, float16 or int16")
 
-    def detect(self, occasion: Any) -> Result:
-        """Search one occasion: complex ``[ports, symbols, length]``, or I/Q pairs ``[..., 2]``."""
+    def detect(self, occasion: Any, *, packing: Packing | None = None) -> Result:
+        """Search one occasion: complex ``[ports, symbols, length]``, or I/Q pairs ``[..., 2]``.
+
+        With ``packing`` it is a fronthaul's uint8 ``[ports, symbols, blocks, block_bytes]``.
+        """
         start = perf_counter()
         with self._lock:
-            ready = type(occasion) is np.ndarray
+            ready = type(occasion) is np.ndarray and packing is None
             if ready and self._shapes.get(occasion.dtype) == occasion.shape:
-                values, found = self._engine.detect(occasion)
+                values, found = self._engine.detect(occasion, p.KINDS[occasion.dtype])
             else:
-                with self._engine.active():
-                    array = occasions_of("occasion", occasion, self._config, self._ports, False)
-                    values, found = self._engine.detect(array)
+                with _NOTHING if type(occasion) is np.ndarray else self._engine.active():
+                    taken = occasions_of(
+                        "occasion", occasion, packing, self._config, self._ports, False
+                    )
+                    values, found = self._engine.detect(*taken)
             detections = []
             while found:
                 i = (found & -found).bit_length() - 1
@@ -151,20 +158,26 @@ class Detector:
         return result
 
     def detect_batch(
-        self, occasions: Any, *, configs: Sequence[Config] | None = None
+        self,
+        occasions: Any,
+        *,
+        configs: Sequence[Config] | None = None,
+        packing: Packing | None = None,
     ) -> BatchResult:
-        """Search ``[..., ports, symbols, length]``, or pairs, in one launch.
+        """Search ``[..., ports, symbols, length]``, or pairs or blocks, in one launch.
 
         ``configs`` gives each occasion's cell, in C order. They may differ from this detector's in
         anything but the length, the restricted set, and a format with other symbols.
         """
         with self._lock, self._engine.active():
-            array = occasions_of("occasions", occasions, self._config, self._ports, True)
-            one = self._shapes[array.dtype]
+            array, kind = occasions_of(
+                "occasions", occasions, packing, self._config, self._ports, True
+            )
+            one = array.shape[-4 if kind else -3 :]
             batch = array.shape[: -len(one)]
             count = math.prod(batch)
             plans, cells = self._cells(configs, count)
-            table = self._engine.detect_batch(array.reshape(count, *one), plans, cells)
+            table = self._engine.detect_batch(array.reshape(count, *one), kind, plans, cells)
             table = table.reshape(*batch, p.RESULT_SIZE)
             self._count(count)
             metric = table[..., p.METRIC : p.POWER]

@@ -21,7 +21,7 @@ class Row:
 
 
 class Engine(abc.ABC):
-    """A back end. Occasions have the plan's size, in one of ``SAMPLE_TYPES``, in any layout."""
+    """A back end. Occasions have the plan's size, are of one of ``KINDS``, and lie in any order."""
 
     graph_builds = 0
     cached_graphs = 0
@@ -41,11 +41,13 @@ class Engine(abc.ABC):
         return np.zeros(self.plan.shape.values * (1 if dtype.kind == "c" else 2), dtype)
 
     @abc.abstractmethod
-    def detect(self, occasion: Array) -> tuple[Any, int]:
+    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
         """The row of results, good until the next call, and a bit for each detected preamble."""
 
     @abc.abstractmethod
-    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+    def detect_batch(
+        self, occasions: Array, kind: int, plans: list[p.Plan], cells: HostArray | None
+    ) -> Array:
         """``[occasions, RESULT_SIZE]``; ``cells`` indexes ``plans``, None meaning the first."""
 
 
@@ -56,21 +58,23 @@ class HostEngine(Engine):
         self._row = Row(np.zeros((1, p.RESULT_SIZE), np.float32))
 
     @abc.abstractmethod
-    def fill(self, plan: p.Plan, occasions: HostArray, table: HostArray) -> None:
+    def fill(self, plan: p.Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
         """Write a row of ``table`` for each occasion."""
 
-    def detect(self, occasion: Array) -> tuple[Any, int]:
-        self.fill(self.plan, arrays.to_host(occasion), self._row.table)
+    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+        self.fill(self.plan, arrays.to_host(occasion), kind, self._row.table)
         return self._row.values, self._row.found[0]
 
-    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+    def detect_batch(
+        self, occasions: Array, kind: int, plans: list[p.Plan], cells: HostArray | None
+    ) -> Array:
         host = arrays.to_host(occasions)
         table = np.empty((len(host), p.RESULT_SIZE), np.float32)
         if cells is None:
-            self.fill(plans[0], host, table)
+            self.fill(plans[0], host, kind, table)
         else:
             for cell, plan in enumerate(plans):
                 part = table[cells == cell]
-                self.fill(plan, host[cells == cell], part)
+                self.fill(plan, host[cells == cell], kind, part)
                 table[cells == cell] = part
         return arrays.like(occasions, table)

@@ -8,6 +8,7 @@ import numpy as np
 from warpband._runtime.arrays import BFLOAT16, HostArray, read_only
 from warpband.prach._config import Config
 from warpband.prach._detection._thresholds import thresholds
+from warpband.prach._fronthaul.packing import BLOCK_SUBCARRIERS, Packing
 from warpband.prach._sequences import root_spectrum, roots_and_shifts
 from warpband.prach._tables import LONG, PREAMBLES
 
@@ -17,7 +18,15 @@ MAX_PATHS = 96
 MAX_TRANSFORM = 16384
 
 SAMPLE_TYPES = (np.dtype(np.complex64), BFLOAT16, np.dtype(np.float16), np.dtype(np.int16))
-"""What the kernels read, numbered in this order. All but the first are I/Q pairs."""
+"""All but the first are I/Q pairs."""
+PACKINGS = tuple(
+    Packing(bits=bits, block_floating_point=exponent, first_subcarrier=first)
+    for first in range(BLOCK_SUBCARRIERS)
+    for exponent in (False, True)
+    for bits in range(8, 17)
+)
+KINDS = {form: kind for kind, form in enumerate((*SAMPLE_TYPES, *PACKINGS))}
+"""What the kernels read. They work out a packing from its number."""
 
 # Lags and delays are in sequence samples.
 EARLY = 0.7  # A window opens this much before a punctual UE's peak.

@@ -21,8 +21,11 @@ from warpband.prach._waveform import complex_from_pairs
 
 
 class ReferenceEngine(HostEngine):
-    def fill(self, plan: Plan, occasions: HostArray, table: HostArray) -> None:
-        values = occasions if occasions.dtype.kind == "c" else complex_from_pairs(occasions)
+    def fill(self, plan: Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
+        if kind >= len(p.SAMPLE_TYPES):
+            values = p.PACKINGS[kind - len(p.SAMPLE_TYPES)].unpack(occasions, plan.shape.length)
+        else:
+            values = complex_from_pairs(occasions) if kind else occasions
         shape = (len(table), plan.shape.ports, plan.shape.symbols, plan.shape.length)
         for occasion, result in zip(values.reshape(shape), table, strict=True):
             _detect(plan, occasion, result)

@@ -15,7 +15,6 @@ from warpband.prach._detection._cpu.removal import leakage_table
 from warpband.prach._detection._engine import HostEngine
 from warpband.prach._waveform import complex_from_pairs
 
-_KINDS = {dtype: kind for kind, dtype in enumerate(p.SAMPLE_TYPES)}
 _POINTS_FOR_A_THREAD = 1 << 17  # Transform points that are worth waking a thread for.
 
 
@@ -30,21 +29,19 @@ class CpuEngine(HostEngine):
         super().select(plan)
         self._own = self._arguments(plan, 0)
 
-    def fill(self, plan: p.Plan, occasions: HostArray, table: HostArray) -> None:
+    def fill(self, plan: p.Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
         if not converts_halves() and occasions.dtype == np.float16:
-            occasions = complex_from_pairs(occasions)
-        if not (occasions.flags.c_contiguous and occasions.flags.aligned):
-            occasions = occasions.copy()
+            occasions, kind = complex_from_pairs(occasions), 0
         # Always read-only, so that read-only input does not compile a second kernel.
-        words, kind = read_only(occasions.ravel().view(np.int32)), _KINDS[occasions.dtype]
+        data = read_only(occasions.ravel().view(np.uint8))
         if len(table) == 1 and plan is self.plan:
-            detect_each(words, kind, table, *self._own)
+            detect_each(data, kind, table, *self._own)
             return
         shape = plan.shape
-        size = len(words) // max(len(table), 1)
+        size = len(data) // max(len(table), 1)
 
         def work(worker: int, start: int, stop: int) -> None:
-            part = words[start * size : stop * size]
+            part = data[start * size : stop * size]
             detect_each(part, kind, table[start:stop], *self._arguments(plan, worker))
 
         points = len(plan.roots) * shape.images * shape.ports * shape.transform_size

@@ -107,7 +107,7 @@ def _take(
 
 @kernel
 def detect_each(
-    words: HostArray,
+    data: HostArray,
     kind: int,
     results: HostArray,
     state: HostArray,
@@ -121,7 +121,7 @@ def detect_each(
     turns: HostArray,
     share: int,
 ) -> None:
-    """Fill a row of ``results`` for each occasion in ``words``, whose sample type is ``kind``."""
+    """Fill a row of ``results`` for each occasion in ``data``, which is of one of ``KINDS``."""
     s, cell = state[0], cells[0]
     values = s.ports * s.symbols * s.length
     for index in range(len(results)):
@@ -130,7 +130,7 @@ def detect_each(
             result[p.DELAY + preamble], result[p.METRIC + preamble] = math.nan, 0
             result[p.POWER + preamble], s.removed[preamble] = -math.inf, 0
         s.dimensions, s.path_count, s.strongest = 0, 0, 0
-        energy = make_rows(s, v, words, kind, index * values)
+        energy = make_rows(s, v, data, kind, index * s.ports * s.symbols)
         while (
             energy > 0
             and st.freedom(s) >= p.MIN_FREEDOM

@@ -6,58 +6,15 @@ import math
 import numpy as np
 
 from warpband._runtime import simd
-from warpband._runtime.arrays import INT16_FULL_SCALE, HostArray
-from warpband._runtime.host import converts_halves
-from warpband._runtime.jit import helper, inline
-from warpband._runtime.simd import bitcast, convert, load, reduce_max, reduce_sum, select, store
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.jit import helper
+from warpband._runtime.simd import bitcast, convert, reduce_max, reduce_sum, select, store
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
-from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, SYMBOLS, Pair, Record
+from warpband.prach._detection._cpu.samples import read_port
+from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, SYMBOLS, Record
 
-_HALVES = converts_halves()
-_MAGNITUDE_BITS, _INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 _LOG2_BIAS = 127 - 0.0573  # A float's bits, read as an integer, are nearly its scaled logarithm.
-
-
-@inline
-def _samples(words: HostArray, kind: int, at: int) -> Pair:
-    if kind == 0:
-        low = bitcast(load(words, 2 * at), np.float32)
-        high = bitcast(load(words, 2 * at + LANES), np.float32)
-        return simd.evens(low, high), simd.odds(low, high)
-    pairs = load(words, at)
-    if kind == 1:
-        return bitcast(pairs << 16, np.float32), bitcast(pairs >> 16 << 16, np.float32)
-    if _HALVES and kind == 2:
-        return simd.from_half(pairs), simd.from_half(pairs >> 16)
-    unit = 1 / INT16_FULL_SCALE
-    return convert(pairs << 16 >> 16, np.float32) * unit, convert(pairs >> 16, np.float32) * unit
-
-
-@helper
-def _unpack(
-    s: Record, v: HostArray, words: HostArray, kind: int, at: int
-) -> tuple[int, int, float]:
-    """Copy a port's symbols into their slots.
-
-    Returns a bit for each live symbol, their count, and a power of two that brings the samples
-    near 1, so that squares neither overflow nor vanish: NaN if a sample is not finite.
-    """
-    live, count, highest = 0, 0, 0
-    for symbol in range(s.symbols):
-        top = simd.splat(np.int32(0))
-        for start in range(0, s.length, LANES):
-            n = min(start, s.length - LANES)  # The last vector overlaps the one before.
-            z = _samples(words, kind, at + symbol * s.length + n)
-            st.put(v, SYMBOLS + symbol, n, z)
-            re, im = bitcast(z[0], np.int32), bitcast(z[1], np.int32)
-            top = simd.vmax(top, simd.vmax(re & _MAGNITUDE_BITS, im & _MAGNITUDE_BITS))
-        peak = reduce_max(top)
-        if peak > 0:
-            live, count, highest = live | 1 << symbol, count + 1, max(highest, peak)
-    if highest >= _INFINITY_BITS:
-        return live, count, math.nan
-    return live, count, 2.0 ** max(127 - (highest >> 23), -126)
 
 
 @helper
@@ -171,13 +128,12 @@ def drop_bands(s: Record, v: HostArray) -> bool:
 
 
 @helper
-def make_rows(s: Record, v: HostArray, words: HostArray, kind: int, first: int) -> float:
-    """Fill the rows from the occasion that starts at value ``first``. Returns its energy."""
-    size = s.symbols * s.length
+def make_rows(s: Record, v: HostArray, data: HostArray, kind: int, first: int) -> float:
+    """Fill the rows from the occasion that starts at symbol ``first``. Returns its energy."""
     energy, steady, chance, turn = 0.0, 0.0, 0.0, 0j
     s.rows = 0
     for port in range(s.ports):
-        _, count, gain = _unpack(s, v, words, kind, first + port * size)
+        _, count, gain = read_port(s, v, data, kind, first + port * s.symbols)
         if math.isnan(gain):
             return math.nan
         if count:
@@ -193,7 +149,7 @@ def make_rows(s: Record, v: HostArray, words: HostArray, kind: int, first: int) 
         angle = math.copysign(max(abs(cmath.phase(turn)), p.MIN_TURN), turn.imag)
         kept = (math.sin(angle * s.symbols / 2) / (s.symbols * math.sin(angle / 2))) ** 2
         for port in range(s.ports if kept < 0.5 or abs(turn) > steady / 4 else 0):
-            live, count, _ = _unpack(s, v, words, kind, first + port * size)
+            live, count, _ = read_port(s, v, data, kind, first + port * s.symbols)
             if count:
                 s.scale[s.rows] = s.scale[s.rows - s.live_ports]
                 _follow(s, v, s.rows, live, count, angle)

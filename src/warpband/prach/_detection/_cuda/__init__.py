@@ -31,17 +31,17 @@ _GPU_TO_GPU = 3  # cudaMemcpyKind
 
 
 class _Cell:
-    """A plan on the GPU: its ``Cell`` with the roots behind it, and a ``Job`` for each type."""
+    """A plan on the GPU: its ``Cell`` with the roots behind it, and a ``Job`` for each kind."""
 
     def __init__(self, plan: p.Plan) -> None:
         parts = plan.cell.view(np.uint8), plan.roots.astype(np.complex64).view(np.uint8).ravel()
         self._tables = cp.asarray(np.concatenate(parts))
         self.address = self._tables.data.ptr
-        self._jobs = cp.asarray([[self.address, k] for k in range(len(p.SAMPLE_TYPES))], np.uint64)
+        self._jobs = cp.asarray([[self.address, k] for k in p.KINDS.values()], np.uint64)
         cp.cuda.get_current_stream().synchronize()
 
-    def job(self, dtype: np.dtype[Any]) -> np.uint64:
-        return np.uint64(self._jobs.data.ptr + _JOB_BYTES * p.SAMPLE_TYPES.index(dtype))
+    def job(self, kind: int) -> np.uint64:
+        return np.uint64(self._jobs.data.ptr + _JOB_BYTES * kind)
 
 
 class CudaEngine(Engine):
@@ -56,7 +56,7 @@ class CudaEngine(Engine):
             self._stream = gpu.stream or cp.cuda.Stream(non_blocking=True)
             self._slot = cp.empty(_JOB_BYTES, np.uint8)
             self._row = Row(pinned_empty((1, p.RESULT_SIZE), np.float32))
-        self._slot_type: np.dtype[Any] | None = None
+        self._slot_kind = -1
 
     def active(self) -> contextlib.AbstractContextManager[object]:
         return self._gpu.active()
@@ -65,21 +65,21 @@ class CudaEngine(Engine):
         with self._gpu.active():
             self._cell = self._cell_of(plan)
         super().select(plan)
-        self._slot_type = None
+        self._slot_kind = -1
 
     def input_buffer(self, dtype: np.dtype[Any]) -> HostArray:
         size = self.plan.shape.values * (8 if dtype.kind == "c" else 4)
         return self._launches_of(self.plan).input[:size].view(dtype)
 
-    def detect(self, occasion: Array) -> tuple[Any, int]:
+    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
         if type(occasion) is not np.ndarray:
-            self._detect_on_gpu(self.plan, occasion)
+            self._detect_on_gpu(self.plan, occasion, kind)
         elif self._current_device() != self.device:
             with self._gpu.device:
-                return self.detect(occasion)
+                return self.detect(occasion, kind)
         else:
-            if occasion.dtype is not self._slot_type:
-                self._aim(occasion)
+            if kind != self._slot_kind:
+                self._aim(occasion, kind)
             self._staging[...] = occasion  # Nothing moves if that is where it lies.
             stream, graph = self._stream, self._first
             while True:
@@ -90,13 +90,15 @@ class CudaEngine(Engine):
                 graph = self._further
         return self._row.values, self._row.found[0]
 
-    def detect_batch(self, occasions: Array, plans: list[p.Plan], cells: HostArray | None) -> Array:
+    def detect_batch(
+        self, occasions: Array, kind: int, plans: list[p.Plan], cells: HostArray | None
+    ) -> Array:
         launches, count = self._launches_of(self.plan), len(occasions)
         table = arrays.namespace(occasions).empty((count, p.RESULT_SIZE), np.float32)
         if not launches.fused or count == 0:
             for index, occasion in enumerate(occasions):
                 self._detect_on_gpu(
-                    plans[0 if cells is None else cells[index]], cp.asarray(occasion)
+                    plans[0 if cells is None else cells[index]], cp.asarray(occasion), kind
                 )
                 table[index] = arrays.like(table, self._row.table[0])
             return table
@@ -104,11 +106,10 @@ class CudaEngine(Engine):
         used = [self._cell_of(plan, len(plans)) for plan in plans]
         roots, jobs = max(len(plan.roots) for plan in plans), []
         if cells is not None:
-            kind = p.SAMPLE_TYPES.index(occasions.dtype)
             jobs = [np.array([[cell.address, kind] for cell in used], np.uint64)[cells]]
 
         def compute(inputs: list[Array], outputs: list[Array]) -> None:
-            job = address(inputs[1]) if jobs else used[0].job(occasions.dtype)
+            job = address(inputs[1]) if jobs else used[0].job(kind)
             launches.batch(inputs[0], job, bool(jobs), roots, outputs[0])
 
         if isinstance(occasions, np.ndarray):
@@ -124,10 +125,10 @@ class CudaEngine(Engine):
         array = self._gpu.contiguous("occasion", occasions)
         return array.copy() if array.data.ptr % 4 else array
 
-    def _detect_on_gpu(self, plan: p.Plan, occasion: Array) -> None:
+    def _detect_on_gpu(self, plan: p.Plan, occasion: Array, kind: int) -> None:
         launches, samples = self._launches_of(plan), self._readable(occasion)
         launches.reserve(len(plan.roots))
-        job, result = self._cell_of(plan).job(occasion.dtype), address(self._row.table)
+        job, result = self._cell_of(plan).job(kind), address(self._row.table)
         stream = cp.cuda.get_current_stream()
         launches.start(address(samples), job, len(plan.roots), result)
         stream.synchronize()
@@ -135,16 +136,17 @@ class CudaEngine(Engine):
             launches.passes(job, len(plan.roots), result)
             stream.synchronize()
 
-    def _aim(self, occasion: HostArray) -> None:
-        """Point the graphs of the present shape at the present cell and this sample type."""
+    def _aim(self, occasion: HostArray, kind: int) -> None:
+        """Point the graphs of the present shape at the present cell and this kind of samples."""
         key = self.plan.shape, len(self.plan.roots)
         if key not in self._graphs:
             self._build_graphs(*key)
         self._first, self._further = self._graphs[key]
-        self._staging = self.input_buffer(occasion.dtype).reshape(occasion.shape)
-        source, slot = int(self._cell.job(occasion.dtype)), self._slot.data.ptr
+        staging = self._launches_of(self.plan).input[: occasion.nbytes]
+        self._staging = staging.view(occasion.dtype).reshape(occasion.shape)
+        source, slot = int(self._cell.job(kind)), self._slot.data.ptr
         cp.cuda.runtime.memcpyAsync(slot, source, _JOB_BYTES, _GPU_TO_GPU, self._stream.ptr)
-        self._slot_type = occasion.dtype
+        self._slot_kind = kind
 
     def _build_graphs(self, shape: p.Shape, roots: int) -> None:
         launches = self._launches_of(self.plan)

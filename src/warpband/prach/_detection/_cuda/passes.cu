@@ -49,9 +49,8 @@ __device__ inline void finish_pass(const Occasion& o, unsigned long long key, fl
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     average_ports(const void* input, const Job* jobs, Workspace* global, float* result) {
   const Job job = *jobs;
-  const PortSums sums =
-      average_port(*(Shared*)memory, input, job.kind, blockIdx.x * SYMBOLS * LENGTH,
-                   global->rows + blockIdx.x * LENGTH);
+  const PortSums sums = average_port(*(Shared*)memory, input, job.kind, blockIdx.x * SYMBOLS,
+                                     global->rows + blockIdx.x * LENGTH);
   if (threadIdx.x == 0) global->ports[blockIdx.x] = sums;
   if (!is_last(*global)) return;
   const Occasion o = open(*global, job);

@@ -1,34 +1,8 @@
 // From an occasion's samples to rows. A thread has a subcarrier, and reads each sample once, which
 // matters because the samples may lie in host memory.
-#include <cuda_fp16.h>
-#include "state.cuh"
+#include "samples.cuh"
 
-// Every symbol of N subcarriers that lie THREADS apart, from n on; zeros past the end. All the
-// loads are in flight together.
-template <int N>
-__device__ inline void load_symbols(const void* input, int kind, long long first, int n,
-                                    float2 (&x)[N * SYMBOLS]) {
-  const auto load = [&](auto* source, auto* target) {
-#pragma unroll
-    for (int i = 0; i < N * SYMBOLS; ++i) {
-      const int own = n + i / SYMBOLS * THREADS;
-      target[i] = {};
-      if (own < LENGTH) target[i] = source[first + i % SYMBOLS * LENGTH + own];
-    }
-  };
-  if (kind == 0) return load((const float2*)input, x);
-  unsigned pairs[N * SYMBOLS];
-  load((const unsigned*)input, pairs);
-#pragma unroll
-  for (int i = 0; i < N * SYMBOLS; ++i) {
-    const unsigned pair = pairs[i];
-    if (kind == 1) x[i] = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
-    else if (kind == 2) x[i] = __half22float2(*(const __half2*)&pair);
-    else x[i] = float2{float(short(pair)), float(int(pair) >> 16)} * (1.0f / 32768);
-  }
-}
-
-// The mean of one port's live symbols, at about unit energy. `first` counts values of the input.
+// The mean of one port's live symbols, at about unit energy.
 __device__ inline PortSums average_port(Shared& shared, const void* input, int kind,
                                         long long first, float2* row) {
   constexpr float HEADROOM = 16;  // Keeps the sum of the symbols finite.
@@ -185,7 +159,7 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, const v
     const float all = __sinf(angle * (SYMBOLS / 2.0f)), one = SYMBOLS * __sinf(angle / 2);
     if (all * all < 0.5f * one * one || 16 * squared(turn) > steady * steady) {
       for (int port = 0; port < PORTS; ++port)
-        follow_port(input, kind, first + port * SYMBOLS * LENGTH, ports[port], angle,
+        follow_port(input, kind, first + port * SYMBOLS, ports[port], angle,
                     o.rows + (PORTS + port) * LENGTH);
       rows = MAX_ROWS;
     }

@@ -11,11 +11,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 :
   for (int index = blockIdx.x; index < count; index += gridDim.x) {
     const Job job = jobs[index * job_stride];
     const Occasion o = open(workspaces[blockIdx.x], job);
-    const long long first = (long long)index * (PORTS * SYMBOLS * LENGTH);
+    const long long first = (long long)index * (PORTS * SYMBOLS);
     __shared__ PortSums ports[PORTS];
     for (int port = 0; port < PORTS; ++port) {
-      const PortSums sums = average_port(o.shared, input, job.kind, first + port * SYMBOLS * LENGTH,
-                                         o.rows + port * LENGTH);
+      const PortSums sums =
+          average_port(o.shared, input, job.kind, first + port * SYMBOLS, o.rows + port * LENGTH);
       if (threadIdx.x == 0) ports[port] = sums;
     }
     __syncthreads();
