@@ -1,7 +1,8 @@
 """Base-station signal processing on CUDA and on CPU vector units.
 
-The blocks are the subpackages ``prach``, ``turbo``, ``trellis``, ``dpd`` and ``channel``. Each is
-imported on first use, so that ``import warpband`` stays quick.
+The blocks are the subpackages ``prach``, ``turbo``, ``trellis``, ``dpd`` and ``channel``, and
+``io`` reads and writes recordings. Each is imported on first use, so that ``import warpband``
+stays quick.
 """
 
 import importlib
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from warpband._runtime.errors import BackendError, InputError
 
 if TYPE_CHECKING:
-    from warpband import channel, dpd, prach, trellis, turbo
+    from warpband import channel, dpd, io, prach, trellis, turbo
     from warpband._runtime.cuda.memory import pinned_empty
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "channel",
     "dpd",
+    "io",
     "pinned_empty",
     "prach",
     "trellis",

@@ -2,10 +2,12 @@
 
 import contextlib
 import csv
+import lzma
 import os
 import secrets
 import shutil
 import struct
+import tarfile
 import tokenize
 import zipfile
 import zlib
@@ -28,7 +30,9 @@ _DAMAGE = (
     SyntaxError,
     OverflowError,
     csv.Error,
+    lzma.LZMAError,
     struct.error,
+    tarfile.TarError,
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
@@ -56,7 +60,7 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path`` only once it is complete and on the disk."""
-    with replacing_paths(path) as (partial,), partial.open("wb") as file:
+    with replacing_paths(path) as (partial,), partial.open("w+b") as file:
         yield file
 
 

@@ -1,0 +1,49 @@
+"""The options of commands that read or write recordings, and the guard on their outputs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Dtype = Annotated[
+    str | None,
+    typer.Option(
+        "--dtype",
+        help="Type of raw samples: cf32, ci16, ci8, cu8, ...; rf32, ri16, ri8, ... if real. "
+        "Default: by the suffix.",
+    ),
+]
+SampleRate = Annotated[
+    float | None,
+    typer.Option("--sample-rate", help="In Hz, such as 30.72e6. Default: what the file states."),
+]
+Variable = Annotated[
+    str | None,
+    typer.Option(
+        "--variable",
+        help="The variable or column to read, where there are several; 'A,B' for I and Q.",
+    ),
+]
+Channels = Annotated[
+    int | None,
+    typer.Option("--channels", help="How many are interleaved in raw data. Default: 1."),
+]
+OutputDtype = Annotated[
+    str | None,
+    typer.Option(
+        "--output-dtype", help="Type of the samples written. Default: by the suffix, else cf32."
+    ),
+]
+
+
+def guard(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse outputs that cannot be written or would replace an input. SigMF has two files."""
+    from warpband._runtime.files import refuse_overwriting
+    from warpband.io._sigmf import files_of
+
+    written, read = (
+        [file for path in paths if path is not None for file in files_of(path)]
+        for paths in (outputs, inputs)
+    )
+    refuse_overwriting(written, read)

@@ -1,0 +1,93 @@
+"""Which format a file has: by its name, and failing that by its first bytes."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Literal
+
+from warpband._runtime.errors import InputError
+from warpband.io import _sigmf
+from warpband.io._samples import SampleType, find_type
+from warpband.io._source import DTYPE
+
+Format = Literal["sigmf", "npy", "npz", "matlab", "text", "raw"]
+
+_SUFFIXES: dict[str, Format] = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".mat": "matlab",
+    ".csv": "text",
+    ".tsv": "text",
+    ".txt": "text",
+}
+_SIGNATURES: dict[bytes, Format] = {
+    b"\x93NUMPY": "npy",
+    b"PK\x03\x04": "npz",
+    b"MATLAB ": "matlab",
+    b"\x89HDF\r\n": "matlab",
+    b"# Created by Octave": "text",
+}
+_FOREIGN = {
+    b"RIFF": "a WAV file",
+    b"\x1f\x8b\x08": "compressed with gzip",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+}
+_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+
+
+def type_in_name(path: Path) -> SampleType | None:
+    return find_type(path.suffix[1:])
+
+
+def to_write(path: Path, dtype: SampleType | None) -> Format:
+    if _sigmf.is_named(path):
+        return "sigmf"
+    suffix = path.suffix.lower()
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    if dtype or type_in_name(path) or suffix in (".bin", ".dat", ".raw", ".iq"):
+        return "raw"
+    raise InputError(
+        f"the name {path} must say what to write: end it in .sigmf-meta, .sigmf, "
+        f"{', '.join(_SUFFIXES)}, or a raw type such as .cf32 or .ci16"
+    )
+
+
+def to_read(path: Path, dtype: SampleType | None) -> Format:
+    if _sigmf.is_base_name(path):
+        return "sigmf"
+    if path.exists() and not path.is_file():
+        raise InputError("it is a folder, a pipe or a device, and not a file")
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if not head:
+        raise InputError("it is empty")
+    bare = path.suffix.lower() == ".sigmf-data" and not _sigmf.pair_of(path)[0].exists()
+    if _sigmf.is_named(path) and not (dtype and bare):
+        return "sigmf"
+    for signature, format in _SIGNATURES.items():
+        if head.startswith(signature):
+            return format
+    for signature, kind in _FOREIGN.items():
+        if head.startswith(signature):
+            raise InputError(f"it is {kind}; save it as SigMF, raw samples, NumPy, MATLAB or CSV")
+    if path.suffix.lower() in _SUFFIXES:
+        return _SUFFIXES[path.suffix.lower()]
+    stated = dtype or type_in_name(path)
+    # Raw samples may begin like a byte-order mark, but do not go on as a table of numbers.
+    if _is_text(head) and (not stated or len(re.findall(rb"\d\0?[,;\s]", head)) > 8):
+        return "text"
+    if not stated:
+        raise InputError(
+            f"raw data does not say what type its samples have; give {DTYPE}, such as cf32 "
+            "(GNU Radio), ci16 (UHD), ci8, cu8 (RTL-SDR), or rf32 or ri16 for real values"
+        )
+    return "raw"
+
+
+def _is_text(head: bytes) -> bool:
+    if head.startswith(_MARKS):
+        head = head[3:].replace(b"\0", b"")
+    foreign = len(re.findall(rb"[\x80-\xff]", head))
+    return not re.search(rb"[\x00-\x08\x0e-\x19]", head) and foreign <= len(head) // 16

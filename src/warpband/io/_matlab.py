@@ -1,0 +1,154 @@
+"""MATLAB files: up to version 7 through SciPy, and 7.3, which is HDF5, through h5py."""
+
+import contextlib
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband._runtime.files import replacing
+from warpband.io import _raw
+from warpband.io._samples import to_samples
+from warpband.io._source import PIECE_VALUES, Description, Request
+from warpband.io._variables import Variable, held, mapped
+
+MAX_WHOLE_VALUES = 1 << 28
+"""Of a variable before version 7.3, which is loaded whole. MATLAB stops at 2 GB itself."""
+_VERSION_5_BYTES = 1 << 26
+_HEADER = b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM"
+_CLASSES = {"double": "f8", "single": "f4", "logical": "u1"} | {
+    f"{u}int{8 * size}": f"{u or 'i'}{size}" for u in ("", "u") for size in (1, 2, 4, 8)
+}
+
+
+def variables(request: Request) -> dict[str, Variable]:
+    """The numeric variables, and the fields of structs as ``name.field``."""
+    file = request.open()
+    head = file.read(520)
+    file.seek(0)
+    if b"\x89HDF" not in (head[:4], head[512:516]):
+        return _before_7_3(file)
+    import h5py
+
+    found: dict[str, Variable] = {}
+
+    def visit(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and not name.startswith("#") and _is_numeric(item):
+            found[name.replace("/", ".")] = _dataset(item)
+
+    request.resources.enter_context(h5py.File(file, "r")).visititems(visit)
+    return found
+
+
+def _is_numeric(item: Any) -> bool:
+    own = item.attrs.get("MATLAB_class", "double")
+    name = own.decode() if isinstance(own, bytes) else str(own)
+    numbers = item.dtype.kind in "biufc" or item.dtype.names == ("real", "imag")
+    elsewhere = item.external or item.is_virtual
+    empty = item.shape is None or "MATLAB_empty" in item.attrs
+    return numbers and name in _CLASSES and not (elsewhere or empty)
+
+
+def _dataset(item: Any) -> Variable:
+    """HDF5 lists the axes in the opposite order."""
+
+    def take(index: tuple[slice, ...]) -> HostArray:
+        values = np.asarray(item[index[::-1]]).T
+        if values.dtype.names is None:
+            return values
+        return _in_class(values["real"] + 1j * values["imag"], values.dtype["real"])
+
+    return Variable(item.shape[::-1], take)
+
+
+def _in_class(values: HostArray, dtype: np.dtype[Any]) -> HostArray:
+    """MATLAB stores whole doubles as small integers, and NumPy has no complex integers."""
+    if values.dtype.kind != "c":
+        return values.astype(dtype, copy=False)
+    if dtype.kind not in "iu":
+        return values
+    pairs = np.stack([values.real, values.imag], axis=-1).astype(dtype).reshape(1, -1, 2)
+    return to_samples(pairs, scaled=True).reshape(values.shape)
+
+
+def _before_7_3(file: IO[bytes]) -> dict[str, Variable]:
+    from scipy.io import loadmat, whosmat
+
+    def load(name: str, **settings: bool) -> Any:
+        return _guarded(loadmat, file, variable_names=[name], **settings)[name]
+
+    def lazy(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Variable:
+        @functools.cache
+        def loaded() -> Variable:
+            if math.prod(shape) > MAX_WHOLE_VALUES:
+                raise InputError(f"its {name} has more than {MAX_WHOLE_VALUES} values")
+            return held(_in_class(load(name), dtype))
+
+        return Variable(shape, lambda index: loaded().take(index))
+
+    found = {}
+    for name, shape, kind in _guarded(whosmat, file):
+        if kind in _CLASSES:
+            found[name] = lazy(name, shape, np.dtype(_CLASSES[kind]))
+        elif kind == "struct" and math.prod(shape) == 1:
+            # Only mat_dtype gives the fields' classes, and it drops their imaginary parts.
+            found |= _fields(name, load(name), load(name, mat_dtype=True))
+    return found
+
+
+def _fields(name: str, values: Any, classed: Any) -> Iterator[tuple[str, Variable]]:
+    if not isinstance(values, np.ndarray):
+        return
+    if values.dtype.kind in "biufc":
+        yield name, held(_in_class(values, classed.dtype))
+    elif values.size == 1:
+        for field in values.dtype.names or ():
+            yield from _fields(f"{name}.{field}", values[field].item(), classed[field].item())
+
+
+def _guarded(function: Callable[..., Any], file: IO[bytes], **settings: Any) -> Any:
+    """SciPy meets a damaged file with errors of every kind."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return function(file, **settings)
+    except Exception as error:
+        raise InputError(f"it is damaged, or not a binary MATLAB file ({error})") from error
+
+
+@contextlib.contextmanager
+def sink(description: Description) -> Iterator[_raw.Sink]:
+    """``samples`` has a column for each channel. Version 5 is written whole, and 7.3 in pieces."""
+    from scipy.io import savemat
+
+    with replacing(description.path) as file, _raw.spool(description.path) as spool:
+        yield lambda parts: spool.write(parts.data)
+        spool.flush()
+        size, dtype, channels = spool.tell(), description.dtype.whole, description.channels
+        samples = mapped(spool, dtype, (size // dtype.itemsize // channels, channels))
+        if size <= _VERSION_5_BYTES:
+            savemat(file, {"samples": samples.whole(), **description.scalars()})
+        else:
+            _write_7_3(file, samples, description)
+
+
+def _write_7_3(file: IO[bytes], samples: Variable, description: Description) -> None:
+    import h5py
+
+    part, (length, channels) = description.dtype.part, samples.shape
+    dtype = np.dtype([("real", part), ("imag", part)]) if description.dtype.is_complex else part
+    with h5py.File(file, "w", userblock_size=512) as root:
+        for name, value in description.scalars().items():
+            root.create_dataset(name, data=[[value]]).attrs["MATLAB_class"] = np.bytes_("double")
+        stored = root.create_dataset("samples", (channels, length), dtype)
+        stored.attrs["MATLAB_class"] = np.bytes_("single" if part.itemsize == 4 else "double")
+        step = PIECE_VALUES // channels
+        for start in range(0, length, step):
+            span = slice(start, start + step)
+            stored[:, span] = samples.take((span,)).view(dtype).T
+    file.seek(0)
+    file.write(_HEADER)

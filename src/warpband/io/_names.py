@@ -1,0 +1,107 @@
+"""Which variables or columns hold the signal, going by their names."""
+
+import re
+from collections.abc import Sequence
+
+from warpband._runtime.errors import InputError
+from warpband.io._source import VARIABLE
+
+Choice = list[tuple[int, ...]]
+"""Places among the names. For each channel: of its values, or of its I and its Q."""
+
+_PARTS = {
+    **dict.fromkeys(["i", "inphase"], ("iq", 0)),
+    **dict.fromkeys(["q", "quadrature"], ("iq", 1)),
+    **dict.fromkeys(["re", "real"], ("complex", 0)),
+    **dict.fromkeys(["im", "imag", "imaginary"], ("complex", 1)),
+}
+_COUNTER = re.compile(
+    r"(sample ?)?(|index|idx|id|i|n|k|no|nr|num|number|row|unnamed 0"
+    r"|t|time ?(stamp)?|date ?(time)?)( [munp]?s(ec|econds)?)?"
+)
+_CHANNEL = re.compile(r"(|ch|chan|channel|ant|antenna|port|rx|tx) ?(\d{1,9})")
+UNIT = re.compile(r"\s?[(\[][^()\[\]]{0,20}[)\]]")
+
+
+def words(name: str) -> list[str]:
+    """
+    >>> words("In-Phase (V)"), words("rxQ_2"), words("Re(x)")
+    (['inphase'], ['rx', 'q', '2'], ['re', 'x'])
+    """
+    name = re.sub(r"^(re|real|im|imag)\((\w+)\)", r"\1 \2", name, flags=re.IGNORECASE)
+    name = re.sub(r"in[-_ ]?phase", "Inphase", UNIT.sub("", name), flags=re.IGNORECASE)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[IQ])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
+
+
+def is_counter(name: str) -> bool:
+    """Whether the name is that of an index or a time."""
+    return bool(_COUNTER.fullmatch(" ".join(words(name))))
+
+
+def pairs(names: Sequence[str]) -> list[tuple[str, tuple[int, int]]]:
+    """The names that are I and Q of one signal: what else they say, and their places.
+
+    >>> pairs(["n", "Q_in", "I_in"])
+    [('in', (2, 1))]
+    """
+    found: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
+    for place, name in enumerate(names):
+        own = words(name)
+        if len(marks := [word for word in own if word in _PARTS]) == 1:
+            family, part = _PARTS[marks[0]]
+            stem = " ".join(word for word in own if word not in _PARTS)
+            found.setdefault((stem, family), ([], []))[part].append(place)
+    return [(stem, pair) for (stem, _), both in found.items() for pair in zip(*both, strict=False)]
+
+
+def choose(names: Sequence[str], variable: str | None, noun: str) -> Choice:
+    """The signal that ``variable`` names, or else the only one. ``noun`` is what the names name."""
+    paired = pairs(names)
+    if variable is not None:
+        return [_named(names, variable, noun, paired)]
+    used = {place for _, pair in paired for place in pair}
+    single = [(name, (place,)) for place, name in enumerate(names) if place not in used]
+    if paired and noun == "column":
+        single = []  # A table often has a magnitude or a marker beside I and Q.
+    signals: list[tuple[str, tuple[int, ...]]] = [*paired]
+    signals += [each for each in single if not is_counter(each[0])]
+    signals = signals or [*single]
+    if len(signals) == 1:
+        return [signals[0][1]]
+    numbered = [m for name, _ in signals if (m := _CHANNEL.fullmatch(" ".join(words(name))))]
+    order = {int(match[2]): places for match, (_, places) in zip(numbered, signals, strict=False)}
+    if len(order) == len(signals) and len({match[1] for match in numbered}) == 1:
+        return [order[number] for number in sorted(order)]
+    raise InputError(f"it has several signals; {_advice(names, noun)}")
+
+
+def _named(
+    names: Sequence[str], variable: str, noun: str, paired: list[tuple[str, tuple[int, int]]]
+) -> tuple[int, ...]:
+    def place(wanted: str) -> int:
+        found = [k for k, name in enumerate(names) if name == wanted]
+        found = found or [k for k, name in enumerate(names) if name.lower() == wanted.lower()]
+        if noun == "column" and not found:
+            found = [k for k in range(len(names)) if str(k + 1) == wanted]
+        if len(found) != 1:
+            count = "more than one" if found else "no"
+            raise InputError(f"it has {count} {noun} {wanted!r}; {_advice(names, noun)}")
+        return found[0]
+
+    if variable in names:
+        return (place(variable),)
+    stems = [pair for stem, pair in paired if stem == " ".join(words(variable))]
+    if len(stems) == 1:
+        return stems[0]
+    return tuple(place(part.strip()) for part in variable.split(",", 1))
+
+
+def _advice(names: Sequence[str], noun: str) -> str:
+    listed = ", ".join(repr(name[:40]) for name in names[:12])
+    more = f" and {len(names) - 12} more" * (len(names) > 12)
+    by = "name or number" if noun == "column" else "name"
+    return (
+        f"among the {noun}s {listed}{more}, choose one by {by} with {VARIABLE}, "
+        "or two as 'first,second' for I and Q"
+    )

@@ -1,0 +1,111 @@
+"""NumPy's .npy and .npz files. Nothing in them is unpickled."""
+
+import contextlib
+import functools
+import io
+import math
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from warpband._runtime.errors import InputError
+from warpband._runtime.files import replacing
+from warpband.io import _raw
+from warpband.io._source import Description, Request
+from warpband.io._variables import Variable, mapped
+
+MAX_MEMBER_BYTES = 1 << 36
+_Header = tuple[np.dtype[Any], tuple[int, ...], int, Literal["C", "F"]]
+
+
+def npy_variables(request: Request) -> dict[str, Variable]:
+    file = request.open()
+    header = _header(file, request.path.stat().st_size)
+    if header is None:
+        raise InputError("it holds objects, records or text, and not an array of numbers")
+    return {"": mapped(file, *header)}
+
+
+def npz_variables(request: Request) -> dict[str, Variable]:
+    archive = request.resources.enter_context(zipfile.ZipFile(request.open()))
+    if "[Content_Types].xml" in archive.namelist() or "content.xml" in archive.namelist():
+        raise InputError("it is a spreadsheet's workbook; save the sheet as CSV")
+    variables = {}
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with archive.open(member) as file:
+                header = _header(file, member.file_size)
+            if header is not None:
+                variables[member.filename[:-4]] = _member(request, archive, member, header)
+    return variables
+
+
+def _member(
+    request: Request, archive: zipfile.ZipFile, member: zipfile.ZipInfo, header: _Header
+) -> Variable:
+    @functools.cache
+    def unpacked() -> Variable:
+        """A compressed member cannot be read out of order, so it goes to a temporary file."""
+        if member.file_size > MAX_MEMBER_BYTES:
+            raise InputError(f"its {member.filename} is larger than {MAX_MEMBER_BYTES} bytes")
+        copy = request.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with archive.open(member) as file:
+            shutil.copyfileobj(file, copy)
+        copy.flush()
+        return mapped(copy, *header)
+
+    return Variable(header[1], lambda index: unpacked().take(index))
+
+
+def _header(file: IO[bytes], size: int) -> _Header | None:
+    """None for what is not numbers."""
+    layout = np.lib.format
+    first = layout.read_magic(file) == (1, 0)
+    read = layout.read_array_header_1_0 if first else layout.read_array_header_2_0
+    shape, fortran, dtype = read(file)
+    if dtype.kind not in "biufc":
+        return None
+    if min(shape, default=0) < 0 or file.tell() + math.prod(shape) * dtype.itemsize > size:
+        raise InputError(f"it is truncated: {size} bytes cannot hold {dtype} of shape {shape}")
+    return dtype, shape, file.tell(), "F" if fortran else "C"
+
+
+def _header_for(description: Description, data_bytes: int) -> bytes:
+    """``[channels, n]`` in Fortran order, so that time is appended. Its size never changes."""
+    shape = description.channels, data_bytes // description.channels // description.dtype.size
+    fields = {"descr": description.dtype.whole.str, "fortran_order": True, "shape": shape}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
+    return header.getvalue()
+
+
+@contextlib.contextmanager
+def _appending(description: Description, file: IO[bytes]) -> Iterator[_raw.Sink]:
+    start = file.write(_header_for(description, 0))
+    yield lambda parts: file.write(parts.data)
+    header = _header_for(description, file.tell() - start)
+    file.seek(0)
+    file.write(header)
+
+
+@contextlib.contextmanager
+def npy_sink(description: Description) -> Iterator[_raw.Sink]:
+    with replacing(description.path) as file, _appending(description, file) as put:
+        yield put
+
+
+@contextlib.contextmanager
+def npz_sink(description: Description) -> Iterator[_raw.Sink]:
+    with replacing(description.path) as file, _raw.spool(description.path) as samples:
+        with _appending(description, samples) as put:
+            yield put
+        samples.seek(0)
+        with zipfile.ZipFile(file, "w") as archive:
+            with archive.open("samples.npy", "w", force_zip64=True) as member:
+                shutil.copyfileobj(samples, member)
+            for name, value in description.scalars().items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, value)

@@ -1,0 +1,155 @@
+"""Writing: a file appears under its name when it is complete, or not at all."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.errors import InputError
+from warpband._runtime.files import PathLike, as_path, replacing
+from warpband.io import _formats, _matlab, _numpy, _raw, _sigmf_writing, _text
+from warpband.io._recording import (
+    MAX_CHANNELS,
+    Recording,
+    by_channel,
+    checked_frequency,
+    checked_rate,
+)
+from warpband.io._samples import SampleType, checked_type
+from warpband.io._source import PIECE_VALUES, Description
+
+_SINKS = {
+    "sigmf": _sigmf_writing.sink,
+    "raw": _raw.sink,
+    "npy": _numpy.npy_sink,
+    "npz": _numpy.npz_sink,
+    "matlab": _matlab.sink,
+    "text": _text.sink,
+}
+_FLOAT32 = np.dtype("<f4")
+
+
+class Writer:
+    """A recording that is being written, from `create`."""
+
+    def __init__(self, description: Description, sink: _raw.Sink) -> None:
+        self._description, self._sink = description, sink
+        self.length = 0
+        """Of each channel, so far."""
+        self.clipped_samples = 0
+        """Those beyond the full scale of an integer type."""
+
+    def write(self, samples: Any) -> None:
+        """Append ``[channels, n]``, or whatever else a `Recording` takes."""
+        rows = by_channel(samples)
+        dtype, channels = self._description.dtype, self._description.channels
+        if len(rows) != channels:
+            raise InputError(f"samples must be [{channels}, n], got shape {rows.shape}")
+        if rows.dtype.kind == "c" and not dtype.is_complex:
+            raise InputError(f"samples must be real to be stored as {dtype}, got complex ones")
+        step = PIECE_VALUES // channels
+        for start in range(0, rows.shape[1], step):
+            parts, clipped = dtype.pack(rows[:, start : start + step])
+            self._sink(parts)
+            self.length += len(parts)
+            self.clipped_samples += clipped
+
+
+@contextlib.contextmanager
+def create(
+    path: PathLike,
+    *,
+    channels: int = 1,
+    sample_rate_hz: float | None = None,
+    dtype: Any = None,
+    center_frequency_hz: float | None = None,
+) -> Iterator[Writer]:
+    """Write a recording in pieces, inside ``with``. An exception there leaves no file behind.
+
+    The suffix gives the format. ``dtype`` is by default that of a raw suffix, and else "cf32". Only
+    SigMF and raw files take integers, which saturate at 1.0 with a warning.
+    """
+    name, asked = as_path(path), checked_type(dtype)
+    format = _formats.to_write(name, asked)
+    stored = _stored_type(path, asked) or SampleType(_FLOAT32, is_complex=True)
+    if format not in ("sigmf", "raw") and stored.part.str not in ("<f4", "<f8"):
+        raise checks.refusal("dtype", dtype, f"cf32, cf64, rf32 or rf64 for a {name.suffix} file")
+    description = Description(
+        name,
+        checks.integer("channels", channels, 1, MAX_CHANNELS),
+        stored,
+        checked_rate(sample_rate_hz),
+        checked_frequency(center_frequency_hz),
+    )
+    with _SINKS[format](description) as sink:
+        yield (writer := Writer(description, sink))
+        least = max(channels, 1 if stored.is_complex else 2) + 1
+        if format == "npy" and channels > 1 and writer.length < least:
+            raise InputError(
+                f"an .npy file of {channels} channels needs {least} samples to show which axis is "
+                f"time, got {writer.length}; write .npz"
+            )
+    if writer.clipped_samples:
+        warnings.warn(
+            f"{writer.clipped_samples} samples were clipped in {path}, as {stored} ends at 1.0",
+            stacklevel=3,
+        )
+
+
+def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
+    """Write a whole recording, as `create` does. Real samples are by default stored as "rf32"."""
+    samples = checks.instance("recording", recording, Recording).samples
+    if dtype is None and samples.dtype.kind != "c" and not _formats.type_in_name(as_path(path)):
+        _formats.to_write(as_path(path), None)
+        dtype = "rf32"
+    with create(
+        path,
+        channels=len(samples),
+        sample_rate_hz=recording.sample_rate_hz,
+        dtype=dtype,
+        center_frequency_hz=recording.center_frequency_hz,
+    ) as writer:
+        writer.write(samples)
+
+
+def write_array(path: PathLike, values: Any, *, variable: str = "values") -> None:
+    """Write real numbers as they are, for `read_array`: to NumPy, MATLAB, text or raw files.
+
+    A table has a row for each index of the leading axes. A raw suffix such as .f32 or .u8 gives
+    the type, which must hold the values.
+    """
+    array, name = arrays.to_host(arrays.intake("values", values, "biuf")), as_path(path)
+    format, raw = _formats.to_write(name, None), _formats.type_in_name(name)
+    if format == "sigmf" or (format == "raw" and (raw is None or raw.is_complex)):
+        raise InputError(
+            f"the name {path} must end in .npy, .npz, .mat, .csv, .txt, or a real type such as .f32"
+        )
+    with replacing(name) as file:
+        if raw is not None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                stored = array.astype(raw.part)
+            if raw.part.kind != "f" and (stored != array).any():
+                raise InputError(f"values must be whole and in range to be stored as {raw}")
+            file.write(stored.tobytes())
+        elif format == "text":
+            _text.write_rows(
+                file, name, array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
+            )
+        elif format == "matlab":
+            from scipy.io import savemat
+
+            savemat(file, {variable: array}, oned_as="column")
+        elif format == "npz":
+            np.savez(file, **{variable: array})  # type: ignore[arg-type]
+        else:
+            np.save(file, array)
+
+
+def _stored_type(path: PathLike, asked: SampleType | None) -> SampleType | None:
+    named = _formats.type_in_name(as_path(path))
+    if asked and named and asked != named:
+        raise InputError(f"the name {path} says {named}, but dtype is {asked}")
+    return asked or named
