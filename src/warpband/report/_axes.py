@@ -67,7 +67,7 @@ def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
         ax.legend(
             loc="lower left",
             bbox_to_anchor=(0, 1.01),
-            ncols=max(1, min(4, 58 // (max(map(len, labels)) + 5))),
+            ncols=max(1, min(4, 64 // (max(map(len, labels)) + 5))),
             frameon=False,
             fontsize="small",
             borderaxespad=0,

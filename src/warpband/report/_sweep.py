@@ -58,15 +58,16 @@ def _is_wide(values: HostArray) -> bool:
 def _label_plainly(axis: Axis, values: HostArray) -> None:
     steps = (1, 2, 5) if values[-1] < 300 * values[0] else (1,)
     axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter(_plain)
+    if values[0] >= 1e-3:  # Smaller ones read better as the powers of ten that they have.
+        axis.set_major_formatter(_plain)
     axis.set_minor_formatter(NullFormatter())
 
 
 def _plain(value: float, _: object = None) -> str:
     """A tick's number, as an engineer writes it.
 
-    >>> [_plain(value) for value in (0.5, 1024, 2.5e6, 1e-5)]
-    ['0.5', '1,024', '2.5M', '1e-05']
+    >>> [_plain(value) for value in (0.5, 1024, 2.5e6)]
+    ['0.5', '1,024', '2.5M']
     """
     factor, prefix = (1e9, "G") if value >= 1e9 else (1e6, "M") if value >= 1e6 else (1, "")
     return f"{value / factor:,g}{prefix}"
