@@ -72,7 +72,7 @@ def _rows(occasion: Any, config: Config) -> HostArray:
     """``[rows, length]``: the mean of each group of symbols that is added coherently."""
     array = arrays.to_host(arrays.intake("occasion", occasion))
     ports = checks.integer("the occasion's ports", len(array) if array.ndim else 0, 1, MAX_PORTS)
-    array = occasions_of("occasion", array, config, ports, False)
+    array, _ = occasions_of("occasion", array, None, config, ports, False)
     values = (array if array.dtype.kind == "c" else complex_from_pairs(array)).astype(complex)
     if not np.isfinite(values).all():
         raise InputError("occasion must be finite, but it holds NaN or infinity")
