@@ -37,11 +37,15 @@ def test_demo_as_json(run):
     assert all(scenes[name]["correct"] for name in ("prach", "turbo", "dpd"))
 
 
-@pytest.mark.parametrize("block", ["prach", "turbo"])
-def test_bench(run, fast_backend, block):
-    rows = json.loads(run(f"bench --block {block} --backend {fast_backend} --seconds 0 --json")[1])
-    assert {(row["block"], row["backend"]) for row in rows["rows"]} == {(block, fast_backend)}
-    assert all(0 < row["median_s"] <= row["p99_s"] for row in rows["rows"])
+def test_bench(run):
+    line = "bench --block turbo --backend cpu --threads 1 --seconds 0 --scale 0.01"
+    result = json.loads(run(f"{line} --json")[1])
+    assert (result["version"], result["machine"]["backend"]) == (1, "cpu")
+    status, text, _ = run(line)
+    assert status == 0
+    assert result["machine"]["backends"]["cpu"]["name"] in text
+    assert all(row["case"] in text for row in result["rows"])
+    assert text.count("FER") >= len(result["rows"])
 
 
 def test_conformance(run):

@@ -1,49 +1,79 @@
-"""Predistortion: streaming at the paper's sizes and beyond, and the fit of a whole array."""
+"""Predistortion: streaming at the paper's sizes and beyond, and the fit of a whole array.
+
+Rates count the samples of all antennas together. Every model has a limit on its peaks.
+"""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-import warpband
 from warpband import channel, dpd
 from warpband._runtime import arrays
 from warpband._runtime.arrays import INT16_FULL_SCALE, Array, HostArray
-from warpband._runtime.cuda import cp
-from warpband._runtime.cuda.memory import address
-from warpband.bench._measure import Row, Setup, measure, require, row
+from warpband.bench import _ceilings
+from warpband.bench._baselines import dpd as plain
+from warpband.bench._case import (
+    Case,
+    Figures,
+    Rival,
+    Setup,
+    counted,
+    placed,
+    repeated,
+    require,
+    timer_for,
+)
+from warpband.bench._results import Data
 
 _ANTENNAS = 128
-_GPU_SAMPLES = 1 << 20  # For each antenna: a gigabyte in all, far beyond any cache.
-_HOST_SAMPLES = {"cuda": 1 << 18, "cpu": 1 << 14, "reference": 1 << 11}
-_CHECKED_SAMPLES = 512
+_PAPER = list(itertools.product((3, 5, 7, 9), (1, 2, 3, 4)))  # Orders and taps.
+_DISTINCT_SAMPLES = 1 << 14
+_CHECKED_SAMPLES = 128
+_LEAST_SAMPLES = 512
 _FIT_SAMPLES = 32768
-_EITHER_WAY = 4  # cudaMemcpyDefault
+_TOLERANCE = {"complex64": 1e-5, "float16": 1e-3, "int16": 1}
 
 
-def rows(setup: Setup) -> Iterator[Row]:
-    """Rates count the samples of all antennas together."""
-    paper = {
-        f"order {order}, taps {taps}": dpd.memory_polynomial(order=order, taps=taps)
-        for order, taps in [(3, 1), (5, 2), (7, 4), (9, 4)]
-    }
-    usual = "order 7, taps 4"
-    line = channel.AmplifierArray(abs, antennas=_ANTENNAS).neighbours
-    large = {"GMP, 124 terms": _gmp(124), "GMP, 312 terms": _gmp(312)}
-    if setup.backend == "cuda":
-        large["crossover, 3 x 124 terms"] = dpd.crossover(_gmp(124), line)
-        for name, basis in (paper | large).items():
-            yield _on_gpu(setup, name, basis, "complex64")
-        for format in ("int16", "float16"):
-            yield _on_gpu(setup, usual, paper[usual], format)
-    elif setup.backend == "cpu":
-        for name, basis in (paper | large).items():
-            if name != usual:
-                yield _on_host(setup, name, basis, "complex64")
-    for format in ("complex64", "int16"):
-        yield _on_host(setup, usual, paper[usual], format)
-    yield _fit(setup, usual, paper[usual])
+def cases(setup: Setup) -> Iterator[Case]:
+    samples, on_gpu = _samples(setup, 1 << 20, 1 << 14), setup.backend == "cuda"
+    for order, taps in _PAPER if on_gpu else [(3, 1), (5, 2), (7, 4), (9, 4)]:
+        yield replace(_paper(setup, order, taps, _ANTENNAS, samples, setup.home), brief=on_gpu)
+    usual = functools.partial(_paper, setup, 7, 4, _ANTENNAS)
+    for format in ("int16", "float16") if on_gpu else ("int16",):
+        variants = {"complex64": usual(samples, setup.home)}
+        yield replace(usual(samples, setup.home, format), variants=variants)
+    if on_gpu:
+        for format in ("complex64", "int16"):
+            yield usual(_samples(setup, 1 << 18, 0), "pinned", format)
+        yield usual(_samples(setup, 1 << 16, 0), "host")
+    if setup.backend != "reference":
+        large = {f"generalised, {terms} terms": _gmp(terms) for terms in (124, 312)}
+        if on_gpu:
+            line = channel.AmplifierArray(abs, antennas=_ANTENNAS).neighbours
+            large["crossover, 3 x 124 terms"] = dpd.crossover(_gmp(124), line)
+        for name, basis in large.items():
+            yield _streaming(setup, name, basis, _ANTENNAS, samples, setup.home, "complex64")
+    yield _fit(setup)
+
+
+def batched(setup: Setup, factor: int) -> Iterator[Case]:
+    yield _paper(setup, 7, 4, _ANTENNAS, factor * _samples(setup, 1 << 17, 1 << 14), setup.home)
+
+
+def sweep(setup: Setup) -> Iterator[Case]:
+    """Fewer antennas get longer blocks, so that every call has the same work."""
+    total = _ANTENNAS * _samples(setup, 1 << 19, 1 << 13)
+    for antennas in (1, 2, 4, 8, 16, 32, 64, 128):
+        for order, taps in _PAPER:
+            yield _paper(setup, order, taps, antennas, total // antennas, setup.home)
+
+
+def _samples(setup: Setup, cuda: int, cpu: int) -> int:
+    return max(setup.size(cuda=cuda, cpu=cpu), _LEAST_SAMPLES)
 
 
 def _gmp(terms: int) -> dpd.Basis:
@@ -60,15 +90,14 @@ def _gmp(terms: int) -> dpd.Basis:
     )
 
 
-def _model(basis: dpd.Basis) -> dpd.Model:
+def _coefficients(basis: dpd.Basis) -> HostArray:
     """A plain gain, disturbed differently on each antenna."""
     pairs = np.random.default_rng(1).standard_normal((_ANTENNAS, len(basis), 2))
     coefficients = pairs.view(complex)[..., 0] * 0.1 / len(basis)
     coefficients[:, basis.terms.index(dpd.Term(delays=(0,)))] += 1
-    return dpd.Model(basis, coefficients, limit=0.95)
+    return coefficients
 
 
-@functools.cache
 def _signal(samples: int, format: str) -> HostArray:
     """OFDM, shifted differently on each antenna."""
     one = dpd.ofdm_signal(
@@ -81,107 +110,112 @@ def _signal(samples: int, format: str) -> HostArray:
     return (pairs * (INT16_FULL_SCALE if format == "int16" else 1)).astype(format)
 
 
-def _streamed(setup: Setup, name: str, model: dpd.Model, block: Array, out: Array) -> Row:
-    case = f"{_ANTENNAS} antennas, {name}, {block.dtype}"
-    stream = dpd.Predistorter(model, backend=setup.backend, threads=setup.threads)
-    stream.process(block, out=out)
-    judge = dpd.Predistorter(model, backend="reference")
+def _buffers(
+    setup: Setup, antennas: int, samples: int, data: Data, format: str
+) -> tuple[Array, Array]:
+    distinct = setup.kept(_signal, _DISTINCT_SAMPLES, format)[:antennas]
+    block = repeated(placed(distinct, setup.home), samples, axis=1)
+    return placed(block, data), placed(arrays.namespace(block).zeros_like(block), data)
+
+
+def _check(model: dpd.Model, block: Array, out: Array) -> Figures:
+    """The end of every antenna's output, against the reference."""
     span = model.basis.memory_samples + model.basis.look_ahead_samples
-    expected = judge.process(arrays.to_host(block[:, -_CHECKED_SAMPLES:]))[:, span:]
-    found = arrays.to_host(out[:, -expected.shape[1] :])
-    tolerance = {"complex64": 1e-5, "float16": 1e-3, "int16": 1}[block.dtype.name]
-    require(np.abs(found - expected).max() <= tolerance, case)
-    samples = _ANTENNAS * block.shape[1]
-    call = functools.partial(stream.process, block, out=out)
-    result = row("dpd", case, setup, call, samples / 1e9, "GS/s", arrays.on_gpu(block))
-    sustained = {f"antennas_at_{rate}_MS/s": 1e3 * result.rate // rate for rate in (100, 500)}
-    return replace(result, details=sustained)
+    judge = dpd.Predistorter(model, backend="reference")
+    expected = judge.process(arrays.to_host(block[:, -_CHECKED_SAMPLES - span :]))[:, span:]
+    error = np.abs(arrays.to_host(out[:, -_CHECKED_SAMPLES:]) - expected).max()
+    require(error <= _TOLERANCE[block.dtype.name], f"{error:.3g} from the reference")
+    return {}
 
 
-def _against(result: Row, name: str, seconds: float) -> Row:
-    """The row with another way to handle as many samples: its rate, and the ratio to that."""
-    ratio = seconds / result.median_s
-    return replace(
-        result,
-        details=result.details | {f"{name}_GS/s": result.rate / ratio, f"over_{name}": ratio},
+def _streaming(
+    setup: Setup,
+    name: str,
+    basis: dpd.Basis,
+    antennas: int,
+    samples: int,
+    data: Data,
+    format: str,
+    polynomial: dict[str, int] | None = None,
+) -> Case:
+    """``polynomial`` has the order and the taps, if the plain implementations can do this basis."""
+    coefficients = _coefficients(basis)
+    model = dpd.Model(basis, coefficients[:antennas], limit=0.95)
+    block, out = _buffers(setup, antennas, samples, data, format)
+
+    def build() -> Callable[[], Any]:
+        return functools.partial(dpd.Predistorter(model, **setup.options).process, block, out=out)
+
+    def baseline(taps: int) -> Rival:
+        tables = coefficients.astype(np.complex64).reshape(_ANTENNAS, -1, taps)
+        call = (plain.paper_kernel if data == "gpu" else plain.with_numpy)(tables, block, out)
+        out[:, -_CHECKED_SAMPLES:] = 0
+        call()
+        _check(dpd.Model(basis, model.coefficients), block, out)
+        return Rival("baseline", timer_for(data, call))
+
+    rivals: dict[str, Callable[[], Rival]] = {}
+    if data == "pinned":
+        rivals["two-way transfer"] = lambda: _ceilings.transfers(block, out)
+    elif data == setup.home:
+        rivals["copy"] = lambda: _ceilings.copy(out, block)
+        if polynomial and format == "complex64":
+            label = "paper's kernel" if data == "gpu" else "NumPy"
+            rivals[label] = lambda: baseline(polynomial["taps"])
+    sizes = {"antennas": antennas, "samples": samples, "terms": len(basis), "dtype": format}
+    return Case(
+        name=f"{name}, {format}, {counted(antennas, 'antenna')} x {samples}",
+        settings=(polynomial or {}) | sizes,
+        data=data,
+        work=antennas * samples / 1e9,
+        unit="GS/s",
+        build=build,
+        check=lambda result: _check(model, block, result),
+        rivals=rivals,
+        derived=lambda rate: {
+            "msps_each_antenna": 1e3 * rate / antennas,
+            **{f"antennas_at_{msps}_msps": int(1e3 * rate / msps) for msps in (100, 500)},
+        },
     )
 
 
-def _on_gpu(setup: Setup, name: str, basis: dpd.Basis, format: str) -> Row:
-    part = cp.asarray(_signal(_HOST_SAMPLES["cpu"], format))
-    # A small card gets a shorter block: input and output then take an eighth of its memory.
-    samples = min(_GPU_SAMPLES, cp.cuda.Device().mem_info[1] // (128 * _ANTENNAS))
-    block = cp.concatenate([part] * (samples // part.shape[1]), axis=1)
-    out = cp.empty_like(block)
-    result = _streamed(setup, name, _model(basis), block, out)
-    copy = measure(lambda: _copy(out, block, cp.cuda.get_current_stream()), setup.seconds, True)
-    return _against(result, "copy", copy.median_s)
+def _paper(
+    setup: Setup,
+    order: int,
+    taps: int,
+    antennas: int,
+    samples: int,
+    data: Data,
+    format: str = "complex64",
+) -> Case:
+    sizes = {"order": order, "taps": taps}
+    name, basis = (
+        f"order {order}, {counted(taps, 'tap')}",
+        dpd.memory_polynomial(order=order, taps=taps),
+    )
+    return _streaming(setup, name, basis, antennas, samples, data, format, sizes)
 
 
-def _on_host(setup: Setup, name: str, basis: dpd.Basis, format: str) -> Row:
-    signal = _signal(_HOST_SAMPLES[setup.backend], format)
-    allocate = warpband.pinned_empty if setup.backend == "cuda" else np.empty
-    block, out = allocate(signal.shape, format), allocate(signal.shape, format)
-    block[...] = signal
-    model = _model(basis)
-    result = _streamed(setup, name, model, block, out)
-    if setup.backend == "cuda":
-        return _against(result, "two_way_transfer", _two_way_s(block, out, setup.seconds))
-    if (len(basis), format) != (16, "complex64"):
-        return result
-    plain = functools.partial(_with_numpy, block, model.coefficients.reshape(_ANTENNAS, 4, 4))
-    require(np.abs(plain() - model(block, backend=setup.backend)).max() < 1e-5, "NumPy baseline")
-    return _against(result, "numpy", measure(plain, setup.seconds).median_s)
-
-
-def _copy(target: Array, source: Array, stream: Array) -> None:
-    pointers = (int(address(array)) for array in (target, source))
-    cp.cuda.runtime.memcpyAsync(*pointers, source.nbytes, _EITHER_WAY, stream.ptr)
-
-
-def _two_way_s(source: HostArray, sink: HostArray, seconds: float) -> float:
-    """The time to move one pinned array to the GPU while another comes back."""
-    arrived, leaving = cp.asarray(source), cp.asarray(source)
-    inward, outward = (cp.cuda.Stream(non_blocking=True) for _ in range(2))
-
-    def both() -> None:
-        _copy(arrived, source, inward)
-        _copy(sink, leaving, outward)
-        inward.synchronize()
-        outward.synchronize()
-
-    return measure(both, seconds).median_s
-
-
-def _with_numpy(signal: HostArray, coefficients: HostArray) -> HostArray:
-    """The baseline: Horner's rule in complex64, an antenna at a time to stay in the cache."""
-    result = np.zeros_like(signal)
-    for x, y, table in zip(signal, result, coefficients.astype(np.complex64), strict=True):
-        power = x.real**2 + x.imag**2
-        for tap, orders in enumerate(table.T):
-            gain = orders[-1] * power
-            for coefficient in orders[-2:0:-1]:
-                gain += coefficient
-                gain *= power
-            gain += orders[0]
-            gain *= x
-            y[tap:] += gain[: len(x) - tap]
-    return result
-
-
-def _fit(setup: Setup, name: str, basis: dpd.Basis) -> Row:
-    on_gpu = setup.backend == "cuda"
-    antennas = _ANTENNAS if on_gpu else 4
-    case = f"fit, {antennas} antennas, {name}, {_FIT_SAMPLES} samples"
+def _fit(setup: Setup) -> Case:
+    antennas = min(setup.size(cuda=_ANTENNAS, cpu=4), _ANTENNAS)
     array = channel.AmplifierArray(channel.RappAmplifier(), antennas=antennas, spread=0.1, seed=1)
     sent = _signal(_FIT_SAMPLES, "complex64")[:antennas]
-    captured = array(sent)
-    x, y = map(cp.asarray if on_gpu else np.asarray, (sent, captured))
-    call = functools.partial(
-        dpd.fit_predistorter, x, y, basis, backend=setup.backend, threads=setup.threads
+    captured, basis = array(sent), dpd.memory_polynomial(order=7, taps=4)
+    signals = [placed(signal, setup.home) for signal in (sent, captured)]
+
+    def check(model: dpd.Model) -> Figures:
+        linearised = array(model(sent, **setup.options))
+        before, after = (dpd.nmse_db(sent, y, remove_gain=True) for y in (captured, linearised))
+        gain_db = float(np.min(before - after))
+        require(gain_db > 10, f"the error fell by only {gain_db:.1f} dB")
+        return {"least_nmse_gain_db": gain_db}
+
+    return Case(
+        name=f"fit, order 7, 4 taps, {counted(antennas, 'antenna')} x {_FIT_SAMPLES}",
+        settings={"antennas": antennas, "samples": _FIT_SAMPLES, "terms": len(basis)},
+        data=setup.home,
+        work=sent.size / 1e6,
+        unit="MS/s",
+        build=lambda: functools.partial(dpd.fit_predistorter, *signals, basis, **setup.options),
+        check=check,
     )
-    linearised = array(call()(sent, backend=setup.backend))
-    before, after = (dpd.nmse_db(sent, v, remove_gain=True) for v in (captured, linearised))
-    require((after < before - 10).all(), case)
-    result = row("dpd", case, setup, call, sent.size / 1e6, "MS/s", on_gpu)
-    return replace(result, details={"least_nmse_gain_db": float((before - after).min())})

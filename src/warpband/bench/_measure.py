@@ -1,87 +1,81 @@
-"""Timing, and the row that every benchmark reports."""
+"""Timing: one call at a time by the wall clock, or queued back to back by the GPU's."""
 
+import itertools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from warpband._runtime.backend import Backend
 from warpband._runtime.cuda import cp
 
-_MIN_CALLS = 5
+Call = Callable[[], object]
+Timer = Callable[[float], list[float]]
+"""Repeats its call for about so many seconds, and at least once, and gives each call's time."""
 
-
-@dataclass(frozen=True)
-class Setup:
-    """What to measure on, and for how long in each case."""
-
-    backend: Backend
-    threads: int
-    seconds: float
+_TURNS = 5
+_SLOW_S = 1.0  # Whatever overruns its time by this much sits out the remaining turns.
+_LONGEST_QUEUE = 64
 
 
 @dataclass(frozen=True)
 class Timing:
     """The time of one call."""
 
+    calls: int
     median_s: float
     p99_s: float
 
 
-@dataclass(frozen=True)
-class Row:
-    """One measured case. ``rate`` is in ``unit``, at the median time."""
+def waited(call: Call) -> Timer:
+    """For a call whose work is done when it returns."""
 
-    block: str
-    case: str
-    backend: str
-    data: Literal["host", "gpu"]
-    median_s: float
-    p99_s: float
-    rate: float
-    unit: str
-    details: dict[str, float] = field(default_factory=dict)
-
-
-def measure(call: Callable[[], object], seconds: float, on_gpu: bool = False) -> Timing:
-    """Time ``call`` by the wall clock, after warming up. ``on_gpu`` waits for the stream too."""
-    wait = cp.cuda.get_current_stream().synchronize if on_gpu else None
-
-    def run(duration: float, least: int) -> list[float]:
+    def timer(seconds: float) -> list[float]:
         times: list[float] = []
-        end = time.perf_counter() + duration
-        while (start := time.perf_counter()) < end or len(times) < least:
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end or not times:
             call()
-            if wait:
-                wait()
             times.append(time.perf_counter() - start)
         return times
 
-    run(seconds / 5, 2)
-    median, p99 = np.percentile(run(seconds, _MIN_CALLS), [50, 99])
-    return Timing(float(median), float(p99))
+    return timer
 
 
-def row(
-    block: str,
-    case: str,
-    setup: Setup,
-    call: Callable[[], object],
-    work: float,
-    unit: str,
-    on_gpu: bool = False,
-    **details: float,
-) -> Row:
-    """Measure a call that does ``work``, counted in what ``unit`` has for each second."""
-    timing = measure(call, setup.seconds, on_gpu)
-    data: Literal["host", "gpu"] = "gpu" if on_gpu else "host"
-    rate = work / timing.median_s
-    return Row(block, case, setup.backend, data, timing.median_s, timing.p99_s, rate, unit, details)
+def queued(call: Call) -> Timer:
+    """For a call that leaves its work on the current stream: the time from one's end to the next's.
+
+    Python prepares a call while the GPU runs the one before, so it counts only where it is the
+    slower of the two.
+    """
+    events = [cp.cuda.Event() for _ in range(_LONGEST_QUEUE + 1)]
+
+    def timer(seconds: float) -> list[float]:
+        times: list[float] = []
+        end, length = time.perf_counter() + seconds, 1
+        while length > 0:
+            for event in events[: length + 1]:
+                call()
+                event.record()
+            events[length].synchronize()
+            pairs = itertools.pairwise(events[: length + 1])
+            times += [cp.cuda.get_elapsed_time(*pair) / 1e3 for pair in pairs]
+            length = min(int((end - time.perf_counter()) / np.mean(times)), _LONGEST_QUEUE)
+        return times
+
+    return timer
 
 
-def require(correct: object, case: str) -> None:
-    """Refuse to time a wrong answer."""
-    if not correct:
-        raise RuntimeError(f"benchmark {case!r} gave a wrong result")
+def in_turns(timers: Sequence[Timer], seconds: float) -> list[Timing]:
+    """Give each about ``seconds`` in several turns, so that a drift of the machine meets all."""
+    kept: list[list[float]] = [[] for _ in timers]
+    for _ in range(_TURNS):
+        for timer, times in zip(timers, kept, strict=True):
+            if sum(times) < seconds + _SLOW_S:
+                turn = timer(seconds / _TURNS)
+                times += turn[1 + len(turn) // 10 :] or turn  # The first calls refill the caches.
+    return [Timing(len(times), *np.percentile(times, [50, 99]).tolist()) for times in kept]
+
+
+def measure(call: Call, seconds: float) -> Timing:
+    """Time one call whose work is done when it returns."""
+    return in_turns([waited(call)], seconds)[0]

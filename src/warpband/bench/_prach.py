@@ -1,57 +1,156 @@
-"""PRACH detection: the latency of one occasion, and the rate of a batch."""
+"""PRACH detection: the latency of one occasion, and the rate of a batch.
 
-from collections.abc import Iterator
+Every occasion holds one UE at 0 dB, in bfloat16 pairs, as a base station has them.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from warpband import channel, prach
+from warpband._runtime import arrays
 from warpband._runtime.arrays import BFLOAT16, HostArray
-from warpband._runtime.cuda import cp
-from warpband.bench._measure import Row, Setup, require, row
+from warpband.bench import _ceilings
+from warpband.bench._baselines import prach as plain
+from warpband.bench._case import (
+    Case,
+    Figures,
+    Rival,
+    Setup,
+    Task,
+    counted,
+    placed,
+    repeated,
+    require,
+)
+from warpband.bench._measure import Call
+from warpband.bench._results import Data
 
-_CASES = (("B4", 0, 1), ("B4", 0, 4), ("0", 0, 4), ("0", 1, 1), ("B4", 0, 64))
-_PREAMBLE = 20
-_BATCH = {"cuda": 32768, "cpu": 512, "reference": 8}
+_PREAMBLES = 64
+_DISTINCT_OCCASIONS = 64
 
 
-def rows(setup: Setup) -> Iterator[Row]:
-    """All 64 preambles are searched, and one UE is present at 0 dB, which takes two passes."""
-    for name, zone, ports in _CASES:
-        yield from _one_cell(setup, name, zone, ports)
+def cases(setup: Setup) -> Iterator[Case]:
+    for format, zone, ports in [("B4", 0, 1), ("B4", 0, 4), ("0", 0, 4), ("0", 1, 1)]:
+        yield _single(setup, _config(format, zone), ports)
+    yield _single(setup, _config("B4", 0), 64, in_place=True)
+    count = setup.size(cuda=32768, cpu=512)
+    yield _batch(setup, count, setup.home)
+    if setup.backend == "cuda":
+        yield _batch(setup, count, "pinned")
 
 
-def _one_cell(setup: Setup, name: str, zone: int, ports: int) -> Iterator[Row]:
-    spacing_hz = 1250 if name == "0" else 30_000
-    config = prach.Config(
-        format=name, spacing_hz=spacing_hz, root_index=0, zero_correlation_zone=zone
+def batched(setup: Setup, factor: int) -> Iterator[Case]:
+    yield _batch(setup, factor * setup.size(cuda=8192, cpu=512), setup.home)
+
+
+def sweep(setup: Setup) -> Iterator[Case]:
+    for format, zone, searched in itertools.product(("0", "B4"), (0, 1, 14), (4, _PREAMBLES)):
+        for ports in (1, 2, 4, 8, 16, 32, 64):
+            yield _single(setup, _config(format, zone, searched), ports)
+
+
+def _config(format: str, zone: int, searched: int = _PREAMBLES) -> prach.Config:
+    return prach.Config(
+        format=format,
+        spacing_hz=1250 if format == "0" else 30_000,
+        root_index=0,
+        zero_correlation_zone=zone,
+        preambles=range(searched),
     )
-    detector = prach.Detector(config, ports=ports, backend=setup.backend, threads=setup.threads)
-    case = f"format {name}, zcz {zone}, {ports} port{'s' * (ports > 1)}"
-    occasion = _occasion(config, ports)
-    if ports == 64:
-        case += ", in place"
-        filled = detector.input_buffer(BFLOAT16)
-        filled[...] = occasion
-        occasion = filled
-    require([d.preamble for d in detector.detect(occasion).detections] == [_PREAMBLE], case)
-    yield row("prach", case, setup, lambda: detector.detect(occasion), 1, "occasions/s")
-
-    if (name, ports) == ("B4", 1):
-        count, on_gpu = _BATCH[setup.backend], setup.backend == "cuda"
-        batch = np.repeat(occasion[None], count, axis=0)
-        batch = cp.asarray(batch) if on_gpu else batch
-        case += f", batch of {count}"
-        found = detector.detect_batch(batch).detected
-        require(found[:, _PREAMBLE].all() and found.sum() == count, case)
-        yield row(
-            "prach", case, setup, lambda: detector.detect_batch(batch), count, "occasions/s", on_gpu
-        )
 
 
-def _occasion(config: prach.Config, ports: int) -> HostArray:
-    """bfloat16 pairs, as a base station holds them."""
-    late = np.exp(-2j * np.pi * 3.3 * np.arange(config.length) / config.length)
-    shape = (ports, config.symbols, config.length)
-    sent = np.broadcast_to(prach.preamble(config, _PREAMBLE) * late, shape)
-    received: HostArray = channel.awgn(sent, snr_db=0, seed=1)
-    return np.stack([received.real, received.imag], axis=-1).astype(BFLOAT16)
+def _described(config: prach.Config, ports: int) -> tuple[str, dict[str, Any]]:
+    zone, searched = config.zero_correlation_zone, len(config.preambles)
+    name = f"format {config.format}, zcz {zone}, {counted(ports, 'port')}"
+    return name + f", {searched} preambles" * (searched < _PREAMBLES), {
+        "format": config.format,
+        "spacing_hz": config.spacing_hz,
+        "root_index": config.root_index,
+        "zero_correlation_zone": zone,
+        "preambles": searched,
+        "ports": ports,
+    }
+
+
+def _occasions(config: prach.Config, ports: int, count: int) -> tuple[HostArray, HostArray]:
+    """The preamble in each occasion, and the samples."""
+    searched = len(config.preambles)
+    sent = (searched // 3 + np.arange(count)) % searched
+    delay = min(3.3, 0.2 * config.shift_step) if config.shift_step else 3.3
+    late = np.exp(-2j * np.pi * delay * np.arange(config.length) / config.length)
+    rows = np.stack([prach.preamble(config, index) * late for index in sent])
+    shape = (count, ports, config.symbols, config.length)
+    received = channel.awgn(np.broadcast_to(rows[:, None, None], shape), snr_db=0, seed=1)
+    return sent, np.stack([received.real, received.imag], axis=-1).astype(BFLOAT16)
+
+
+def _single(setup: Setup, config: prach.Config, ports: int, in_place: bool = False) -> Case:
+    (sent,), occasions = _occasions(config, ports, 1)
+    name, settings = _described(config, ports)
+
+    def build() -> Call:
+        detector = prach.Detector(config, ports=ports, **setup.options)
+        occasion = detector.input_buffer(BFLOAT16) if in_place else np.empty_like(occasions[0])
+        occasion[...] = occasions[0]
+        return functools.partial(detector.detect, occasion)
+
+    def check(result: prach.Result) -> Figures:
+        found = [detection.preamble for detection in result.detections]
+        require(found == [sent], f"preambles {found} in place of {sent}")
+        return {}
+
+    def judge(answer: HostArray) -> Figures:
+        require(answer[0, sent], f"preamble {sent} was missed")
+        return {"false_detections": int(np.count_nonzero(answer)) - 1}
+
+    rivals: dict[str, Callable[[], Rival]] = {}
+    if setup.backend == "cuda":
+        rivals["empty graph"] = _ceilings.empty_graph
+        if in_place:
+            rivals["pinned transfer"] = lambda: _ceilings.transfers(placed(occasions, "pinned"))
+    return Case(
+        name=name + ", in place" * in_place,
+        settings=settings,
+        data="pinned" if in_place and setup.backend == "cuda" else "host",
+        work=1,
+        unit="occasions/s",
+        build=build,
+        check=check,
+        rivals=rivals | plain.rivals(setup, config, occasions, np.array([sent])),
+        task=lambda: Task("prach", occasions, 1, 1, judge, _PREAMBLES),
+    )
+
+
+def _batch(setup: Setup, count: int, data: Data) -> Case:
+    config = _config("B4", 0)
+    preambles, distinct = setup.kept(_occasions, config, 1, _DISTINCT_OCCASIONS)
+    sent = repeated(preambles, count)
+    words = placed(repeated(placed(distinct.view(np.int16), setup.home), count), data)
+    occasions = words.view(BFLOAT16)
+    name, settings = _described(config, 1)
+
+    def build() -> Call:
+        detector = prach.Detector(config, ports=1, **setup.options)
+        return functools.partial(detector.detect_batch, occasions)
+
+    def check(result: prach.BatchResult) -> Figures:
+        expected = sent[:, None] == np.arange(_PREAMBLES)
+        wrong = (arrays.to_host(result.detected) != expected).any(axis=1)
+        require(not wrong.any(), f"other preambles than were sent in {wrong.sum()} occasions")
+        return {}
+
+    rivals = {"pinned transfer": lambda: _ceilings.transfers(words)}
+    return Case(
+        name=f"{name}, batch of {count}",
+        settings=settings | {"batch": count},
+        data=data,
+        work=count,
+        unit="occasions/s",
+        build=build,
+        check=check,
+        rivals=rivals if data == "pinned" else plain.rivals(setup, config, occasions, sent),
+    )

@@ -1,103 +1,123 @@
 """Viterbi, BCJR and Baum-Welch."""
 
 import functools
-import importlib.util
-import time
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from warpband import trellis
+from warpband import channel, trellis
 from warpband._runtime import arrays
-from warpband._runtime.arrays import Array, HostArray
-from warpband._runtime.cuda import cp
-from warpband.bench._measure import Row, Setup, require, row
+from warpband.bench._baselines import hmmlearn, sionna
+from warpband.bench._case import Case, Figures, Setup, placed, require
+from warpband.bench._frames import Frames, least_frames
+from warpband.bench._results import Data
 
 _EBN0_DB = 3.0
-_DISTINCT_BITS = 1 << 19  # Larger batches repeat these.
+_FRAME_BITS = 1024
+_DISTINCT_BITS = 1 << 23  # A larger batch repeats its frames.
 _STATES, _SYMBOLS, _ITERATIONS = 16, 32, 5
 
 
-def rows(setup: Setup) -> Iterator[Row]:
-    settings: dict[str, Any] = {"backend": setup.backend, "threads": setup.threads}
-    bits = {"cuda": 1 << 26, "cpu": 1 << 20, "reference": 1 << 14}[setup.backend]
+def cases(setup: Setup) -> Iterator[Case]:
+    bits, home = setup.size(cuda=1 << 26, cpu=1 << 20), setup.home
+    batch, fewer = (max(bits // (share * _FRAME_BITS), 1) for share in (1, 8))
     wifi, lte = trellis.preset("ieee802.11"), trellis.preset("lte")
-    viterbi: Any = functools.partial(trellis.Viterbi, **settings)
-    cases: list[tuple[str, Any, int, int]] = [
-        ("Viterbi, 64 states", viterbi(wifi), bits // 1024, 1024),
-        ("Viterbi, 64 states", viterbi(wifi), 1, 1024),
-        ("Viterbi, 64 states, stream", viterbi(trellis.preset("ccsds")), 1, bits),
-        ("Viterbi, LTE tail-biting", viterbi(lte), bits // 512, 40),
-        ("Viterbi, 256 states", viterbi(trellis.preset("wcdma")), bits // 4096, 1024),
-        ("BCJR log-MAP, 64 states", trellis.Bcjr(wifi, **settings), bits // 8192, 1024),
-    ]
-    for name, decoder, frames, size in cases:
-        yield from _decoding(f"{name}, {frames} x {size} bits", setup, decoder, frames, size)
-    yield from _training(setup, settings)
+    terminated = replace(lte, termination="zero")
+    frames = _frames_for(setup, wifi, batch, _FRAME_BITS)
+    usual = _decoding(setup, "Viterbi", wifi, batch, _FRAME_BITS, home)
+    yield replace(usual, rivals=sionna.viterbi(setup, frames, wifi))
+    if setup.backend == "cuda":
+        yield _decoding(setup, "Viterbi", wifi, fewer, _FRAME_BITS, "pinned")
+        yield _decoding(setup, "Viterbi", wifi, fewer, _FRAME_BITS, "host")
+    yield _decoding(setup, "Viterbi", wifi, 1, _FRAME_BITS, "host")
+    yield _stream(setup, bits // 2)
+    yield _decoding(setup, "Viterbi", terminated, batch, _FRAME_BITS, home)
+    yield _decoding(setup, "Viterbi", lte, max(bits // 512, 1), 40, home)
+    yield _decoding(setup, "Viterbi", trellis.preset("wcdma"), fewer, _FRAME_BITS, home)
+    yield _decoding(setup, "Bcjr", wifi, fewer, _FRAME_BITS, home)
+    yield _training(setup, 1000)
 
 
-def _places(setup: Setup) -> list[Any]:
-    return [cp, np] if setup.backend == "cuda" else [np]
+def batched(setup: Setup, factor: int) -> Iterator[Case]:
+    batch = factor * setup.size(cuda=16384, cpu=512)
+    yield _decoding(setup, "Viterbi", trellis.preset("ieee802.11"), batch, _FRAME_BITS, setup.home)
+    yield _stream(setup, factor * max(setup.size(cuda=1 << 22, cpu=1 << 19), _FRAME_BITS))
+    yield _training(setup, factor * 100)
 
 
-def _decoding(case: str, setup: Setup, decoder: Any, frames: int, size: int) -> Iterator[Row]:
-    rng, code = np.random.default_rng(0), decoder.code
-    if size > _DISTINCT_BITS:  # A tail-biting word can follow itself.
-        code = replace(code, termination="tail-biting")
-    distinct = min(size, _DISTINCT_BITS)
-    sent = rng.integers(0, 2, (min(frames, _DISTINCT_BITS // distinct), distinct), np.uint8)
-    signal = 1 - 2 * code.encode(sent).astype(np.float32)
-    variance = 0.5 / code.rate / 10 ** (_EBN0_DB / 10)
-    llr = (signal + variance**0.5 * rng.standard_normal(signal.shape, np.float32)) * (2 / variance)
-
-    def repeated(xp: Any, array: HostArray) -> Array:
-        repeats = -(-frames // len(array)), size // distinct, 1
-        return xp.tile(xp.asarray(array), repeats[: array.ndim])[:frames]
-
-    for xp in _places(setup):
-        call = functools.partial(decoder.decode, repeated(xp, llr))
-        decided = call() < 0 if isinstance(decoder, trellis.Bcjr) else call()
-        ber = float((decided != repeated(xp, sent)).mean())
-        require(ber < 1e-3 + 50 / decided.size, case)  # A few bursts weigh much in a small batch.
-        work = decided.size / 1e6
-        yield row("trellis", case, setup, call, work, "Mbit/s", xp is cp, ebn0_db=_EBN0_DB, ber=ber)
+def _frames(home: Data, code: trellis.ConvolutionalCode, count: int, size: int) -> Frames:
+    bits = placed(np.random.default_rng(0).integers(0, 2, (count, size), np.uint8), home)
+    llr = channel.bpsk_llr(code.encode(bits), ebn0_db=_EBN0_DB, rate=code.rate, seed=1)
+    return Frames(bits, llr, _EBN0_DB)
 
 
-def _training(setup: Setup, settings: dict[str, Any]) -> Iterator[Row]:
-    rng = np.random.default_rng(0)
-    shapes = (_STATES, None), (_STATES, _STATES), (_SYMBOLS, _STATES)
-    numbers = [rng.dirichlet(np.ones(size), count) for size, count in shapes]
-    model = trellis.HiddenMarkovModel(*numbers, **settings)
-    sequences = rng.integers(0, _SYMBOLS, (2 if setup.backend == "reference" else 1000, 1000))
-    case = f"Baum-Welch, {_STATES} states, {len(sequences)} x 1000 steps"
-    work = _ITERATIONS * sequences.size / 1e6
-    ours, judged = (
-        trellis.baum_welch(model, sequences[:2], iterations=1, backend=name)
-        for name in (setup.backend, "reference")
+def _frames_for(setup: Setup, code: trellis.ConvolutionalCode, batch: int, size: int) -> Frames:
+    count = min(max(batch, least_frames(setup)), _DISTINCT_BITS // size)
+    return setup.kept(_frames, setup.home, code, 1 if size > _FRAME_BITS else count, size)
+
+
+def _stream(setup: Setup, bits: int) -> Case:
+    code, size = trellis.preset("ccsds"), max(bits, 2 * _FRAME_BITS)
+    return _decoding(setup, "Viterbi", code, 1, size, setup.home)
+
+
+def _decoding(
+    setup: Setup, decoder: str, code: trellis.ConvolutionalCode, batch: int, size: int, data: Data
+) -> Case:
+    frames, soft = _frames_for(setup, code, batch, size), decoder == "Bcjr"
+    settings = {
+        "generators": list(code.generators),
+        "constraint_length": code.constraint_length,
+        "termination": code.termination,
+        "frame_bits": size,
+    }
+    words = ["BCJR log-MAP" if soft else decoder, f"{2 ** (code.constraint_length - 1)} states"]
+    words += [f"rate 1/{len(code.generators)}"] + ["tail-biting"] * (
+        code.termination == "tail-biting"
     )
-    require(np.allclose(ours.transition, judged.transition), case)
-    details = {}
-    if setup.backend != "reference" and importlib.util.find_spec("hmmlearn"):
-        seconds, transition = _hmmlearn(numbers, sequences)
-        once = trellis.baum_welch(model, sequences, iterations=1)
-        require(np.allclose(once.transition, transition), case)
-        details["hmmlearn_rate"] = sequences.size / 1e6 / seconds
-    for xp in _places(setup):
-        given = xp.asarray(sequences)
-        call = functools.partial(trellis.baum_welch, model, given, iterations=_ITERATIONS)
-        yield row("trellis", case, setup, call, work, "Mstep/s", arrays.on_gpu(given), **details)
+    for_peers = setup.backend != "cuda" and not soft and not code.inverted
+    return frames.case(
+        setup,
+        functools.partial(getattr(trellis, decoder), code, **setup.options),
+        lambda result: result < 0 if soft else result,
+        batch,
+        data,
+        settings,
+        name=", ".join([*words, f"{batch} x {size} bits"]),
+        task=functools.partial(frames.task, "viterbi", setup, batch) if for_peers else None,
+    )
 
 
-def _hmmlearn(numbers: list[HostArray], sequences: HostArray) -> tuple[float, HostArray]:
-    """One iteration in its faster mode, "scaling": the best time of three, and the transitions."""
-    hmm = importlib.import_module("hmmlearn.hmm")
-    times = []
-    for _ in range(3):
-        peer = hmm.CategoricalHMM(_STATES, n_iter=1, init_params="", implementation="scaling")
-        peer.startprob_, peer.transmat_, peer.emissionprob_ = numbers
-        start = time.perf_counter()
-        peer.fit(sequences.reshape(-1, 1), [sequences.shape[1]] * len(sequences))
-        times.append(time.perf_counter() - start)
-    return min(times), peer.transmat_
+def _training(setup: Setup, steps: int) -> Case:
+    rng, count = np.random.default_rng(0), setup.size(cuda=1000, cpu=100)
+    shapes = (_STATES, None), (_STATES, _STATES), (_SYMBOLS, _STATES)
+    numbers = [rng.dirichlet(np.ones(size), rows) for size, rows in shapes]
+    sequences = placed(rng.integers(0, _SYMBOLS, (count, steps)), setup.home)
+    model = trellis.HiddenMarkovModel(*numbers, **setup.options)
+
+    def check(trained: trellis.HiddenMarkovModel) -> Figures:
+        gain = trained.log_likelihood(sequences).sum() - model.log_likelihood(sequences).sum()
+        few = arrays.to_host(sequences[:2, :200])
+        ours, judged = (
+            trellis.baum_welch(model, few, iterations=1, backend=name).transition
+            for name in (setup.backend, "reference")
+        )
+        require(gain > 0, "the likelihood fell")
+        require(np.allclose(ours, judged), "other transitions than the reference's")
+        return {}
+
+    def build() -> functools.partial[trellis.HiddenMarkovModel]:
+        fresh = trellis.HiddenMarkovModel(*numbers, **setup.options)
+        return functools.partial(trellis.baum_welch, fresh, sequences, iterations=_ITERATIONS)
+
+    return Case(
+        name=f"Baum-Welch, {_STATES} states, {count} x {steps} steps",
+        settings={"states": _STATES, "batch": count, "steps": steps, "iterations": _ITERATIONS},
+        data=setup.home,
+        work=_ITERATIONS * count * steps / 1e6,
+        unit="Mstep/s",
+        build=build,
+        check=check,
+        rivals=hmmlearn.rivals(model, sequences),
+    )

@@ -1,54 +1,92 @@
-"""Turbo decoding at K = 6144 with 6 iterations, each speed beside its frame error rate."""
+"""Turbo decoding with the default settings: six iterations of scaled max-log."""
 
+import functools
+import operator
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from warpband import channel, trellis, turbo
 from warpband._runtime import arrays
-from warpband._runtime.arrays import Array
-from warpband._runtime.cuda import cp
-from warpband._runtime.cuda.memory import pinned_empty
-from warpband.bench._measure import Row, Setup, require, row
+from warpband.bench._baselines import sionna
+from warpband.bench._case import Case, Setup, placed, repeated
+from warpband.bench._frames import Frames, least_frames
+from warpband.bench._results import Data
 
-_SIZE = 6144
-_BATCH = {"cuda": 8448, "cpu": 128, "reference": 4}
-_DISTINCT_PAYLOADS = 132
+_SIZE, _ITERATIONS, _CRC_BITS = 6144, 6, 24
+_GPU_BATCH, _CPU_BATCH = 8448, 128
+_DISTINCT_PAYLOADS = 128  # The noise differs in every frame.
+_INT8_STEPS = 8  # For one unit of LLR.
 
 
-def rows(setup: Setup) -> Iterator[Row]:
-    count, on_gpu = _BATCH[setup.backend], setup.backend == "cuda"
-    payloads = np.random.default_rng(0).integers(0, 2, (_DISTINCT_PAYLOADS, _SIZE - 24), np.uint8)
+def cases(setup: Setup) -> Iterator[Case]:
+    batch = setup.size(cuda=_GPU_BATCH, cpu=_CPU_BATCH)
+    yield _case(setup, batch, setup.home, for_peers=setup.backend != "cuda")
+    yield _case(setup, batch, setup.home, 2.0, stop="crc24b", for_peers=setup.backend != "cuda")
+    yield _case(setup, 1, "host", for_peers=True)
+    if setup.backend == "cuda":
+        yield _case(setup, batch, "pinned")
+    # Sionna takes minutes over the longest blocks.
+    short = _case(setup, 4 * batch, setup.home, 1.5, size=512, for_peers=setup.backend != "cuda")
+    frames = setup.kept(_frames, setup.home, _count(setup), 512, 1.5)
+    yield replace(short, rivals=sionna.turbo(setup, frames, _ITERATIONS))
+
+
+def batched(setup: Setup, factor: int) -> Iterator[Case]:
+    yield _case(setup, factor * setup.size(cuda=_GPU_BATCH // 4, cpu=_CPU_BATCH), setup.home)
+
+
+def sweep(setup: Setup) -> Iterator[Case]:
+    places: list[Data] = ["gpu", "pinned"] if setup.backend == "cuda" else ["host"]
+    for data in places:
+        for power in range(setup.size(cuda=16384, cpu=16384).bit_length()):
+            yield _case(setup, 1 << power, data)
+
+
+def _count(setup: Setup) -> int:
+    return max(least_frames(setup), setup.size(cuda=_GPU_BATCH, cpu=_CPU_BATCH))
+
+
+def _frames(home: Data, count: int, size: int, ebn0_db: float) -> Frames:
+    shape = (min(count, _DISTINCT_PAYLOADS), size - _CRC_BITS)
+    payloads = np.random.default_rng(0).integers(0, 2, shape, np.uint8)
     blocks = np.concatenate([payloads, trellis.crc(payloads, "crc24b")], axis=1)
-    bits = (cp if on_gpu else np).asarray(blocks[np.arange(count) % len(blocks)])
-    coded = turbo.encode(bits)
-
-    def received(ebn0_db: float) -> Array:
-        return channel.bpsk_llr(coded, ebn0_db=ebn0_db, rate=_SIZE / coded[0].size, seed=1)
-
-    weak = received(0.8)
-    yield _row(setup, f"0.8 dB, batch of {count}", weak, bits, None)
-    yield _row(setup, f"2 dB, early stop, batch of {count}", received(2.0), bits, "crc24b")
-    yield _row(setup, "0.8 dB, one block", arrays.to_host(weak[:1]), bits[:1], None)
-    if on_gpu:
-        pinned = pinned_empty(weak.shape, np.int8)
-        pinned[...] = cp.clip(cp.rint(8 * weak), -127, 127).astype(np.int8).get()
-        yield _row(setup, f"0.8 dB, pinned int8, batch of {count}", pinned, bits, None)
+    bits, coded = (repeated(placed(a, home), count) for a in (blocks, turbo.encode(blocks)))
+    llr = channel.bpsk_llr(coded, ebn0_db=ebn0_db, rate=size / coded[0].size, seed=1)
+    return Frames(bits, llr, ebn0_db)
 
 
-def _row(setup: Setup, case: str, llr: Array, bits: Array, stop: str | None) -> Row:
-    decoder = turbo.Decoder(
-        block_size=_SIZE, stop=stop, backend=setup.backend, threads=setup.threads
-    )
-    wrong = arrays.to_host(decoder.decode(llr).bits) != arrays.to_host(bits)
-    require(wrong.mean() < 1e-3, case)
-    return row(
-        "turbo",
-        f"K {_SIZE}, {case}",
+def _in_int8(home: Data, count: int, size: int, ebn0_db: float) -> Frames:
+    frames = _frames(home, count, size, ebn0_db)
+    steps = arrays.namespace(frames.llr).rint(_INT8_STEPS * frames.llr)
+    return replace(frames, llr=steps.clip(-127, 127).astype(np.int8))
+
+
+def _case(
+    setup: Setup,
+    batch: int,
+    data: Data,
+    ebn0_db: float = 0.8,
+    *,
+    size: int = _SIZE,
+    stop: str | None = None,
+    for_peers: bool = False,
+) -> Case:
+    """Pinned input is int8, and all other float32."""
+    make = _in_int8 if data == "pinned" else _frames
+    frames = setup.kept(make, setup.home, _count(setup), size, ebn0_db)
+    settings: dict[str, Any] = {"block_size": size, "iterations": _ITERATIONS, "stop": stop}
+    words = [f"K {size}", f"{ebn0_db:g} dB"] + ["early stop"] * bool(stop)
+    words += ["int8"] * (data == "pinned") + [f"batch of {batch}" if batch > 1 else "one block"]
+    return frames.case(
         setup,
-        lambda: decoder.decode(llr),
-        bits.size / 1e6,
-        "Mbit/s",
-        arrays.on_gpu(llr),
-        frame_error_rate=float(wrong.any(axis=1).mean()),
+        functools.partial(turbo.Decoder, **settings, **setup.options),
+        operator.attrgetter("bits"),
+        batch,
+        data,
+        settings,
+        name=", ".join(words),
+        task=functools.partial(frames.task, "turbo", setup, batch) if for_peers else None,
     )

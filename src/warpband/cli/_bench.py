@@ -1,7 +1,8 @@
 """``warpband bench``."""
 
 import dataclasses
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
@@ -9,40 +10,104 @@ from warpband.cli import _common
 from warpband.cli._common import Backend, Json, Threads, figure
 from warpband.cli._info import describe, machine
 
+_GROUPS = {
+    "main": "",
+    "threads": ", on several threads",
+    "growth": ", at ten times the work",
+    "sweep": ", sweep",
+}
+_HEADER = ("case", ">median us", ">p99 us", ">rate", "", ">ratio", ">host MB", ">GPU MB", "")
+_DETAILS = {
+    "ebn0_db": "at {} dB",
+    "bit_error_rate": "BER {}",
+    "frame_error_rate": "FER {}",
+    "frames": "{} frames",
+    "false_detections": "{} false detections",
+    "msps_each_antenna": "{} MS/s each",
+    "antennas_at_100_msps": "{} antennas at 100 MS/s",
+    "antennas_at_500_msps": "{} at 500",
+    "least_nmse_gain_db": "NMSE at least {} dB better",
+    "time_growth": "time x {}",
+    "memory_growth": "memory x {}",
+}
+
 
 def bench(
     block: Annotated[
         list[str] | None,
-        typer.Option(help="prach, turbo, trellis or dpd; may repeat. Default: all."),
+        typer.Option(help="ceilings, prach, turbo, trellis or dpd; may repeat. Default: all."),
     ] = None,
-    seconds: Annotated[float, typer.Option(help="How long to time each case.")] = 0.3,
+    sweeps: Annotated[
+        bool, typer.Option("--sweeps", help="Also sweep antennas, orders, ports and batches.")
+    ] = False,
+    peer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COMMAND", help="A program to time on the same cases; may repeat."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to time each case.")] = 0.2,
+    scale: Annotated[
+        float, typer.Option(help="Multiplies batches and lengths: less for a small memory.")
+    ] = 1.0,
     backend: Backend = None,
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Measure speed, checking each result first.
+    """Measure speed and memory beside ceilings and baselines, checking each result first.
 
-    Example: warpband bench --block turbo --backend cpu --threads 1
+    Example: warpband bench --block turbo --backend cpu
     """
     from warpband import bench
 
     facts = machine(backend, threads)
     cases = bench.run(
-        blocks=block or bench.BLOCKS, seconds=seconds, backend=backend, threads=threads
+        blocks=block or bench.BLOCKS,
+        sweeps=sweeps,
+        peers=peer or (),
+        seconds=seconds,
+        scale=scale,
+        backend=backend,
+        threads=threads,
     )
-    rows = list(_common.with_progress(cases, "Measuring"))
+    rows = [dataclasses.asdict(row) for row in _common.with_progress(cases, "Measuring")]
+    result = {"version": bench.FORMAT_VERSION, "machine": facts, "rows": rows}
     if json:
-        _common.print_json({"machine": facts, "rows": [dataclasses.asdict(row) for row in rows]})
-        return
-    _common.print_table(
-        f"{facts['backend']}: {describe(facts, facts['backend'])}",
-        ("block", "case", "data", ">median us", ">p99 us", ">rate", "", ""),
-        (
-            (
-                *(row.block, row.case, row.data),
-                *(figure(1e6 * row.median_s), figure(1e6 * row.p99_s), figure(row.rate), row.unit),
-                ", ".join(f"{name} {figure(value)}" for name, value in row.details.items()),
-            )
-            for row in rows
-        ),
-    )
+        _common.print_json(result)
+    else:
+        _print_tables(result)
+
+
+def _print_tables(result: dict[str, Any]) -> None:
+    facts = result["machine"]
+    for name in dict.fromkeys((facts["backend"], "cpu")):
+        print(f"{name}: {describe(facts, name)}")
+    print("A ratio is the case's rate over that of the line it stands on.\n")
+    tables: dict[str, list[tuple[str, ...]]] = {}
+    for row in result["rows"]:
+        place = "data on the GPU" if row["data"] == "gpu" else "host to host"
+        tables.setdefault(f"{row['block']}, {place}{_GROUPS[row['group']]}", []).extend(_lines(row))
+    for title, lines in tables.items():
+        used = [i for i, column in enumerate(zip(*lines, strict=True)) if any(column)]
+        header, *cells = ([line[i] for i in used] for line in (_HEADER, *lines))
+        _common.print_table(title, header, cells)
+
+
+def _lines(row: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    """The case, and under it what it was compared with."""
+
+    def line(name: str, entry: dict[str, Any]) -> tuple[str, ...]:
+        figures = entry["details"] | entry
+        sizes = [figures.get(key) for key in ("host_bytes", "gpu_bytes")]
+        details = [text.format(figure(figures[k])) for k, text in _DETAILS.items() if k in figures]
+        return (
+            *(name, figure(1e6 * entry["median_s"]), figure(1e6 * entry["p99_s"])),
+            *(figure(entry["rate"]), row["unit"], figure(entry.get("ratio"))),
+            *(f"{size / 1e6:,.2f}" if size else "" for size in sizes),
+            ", ".join(details),
+        )
+
+    pinned = row["data"] == "pinned" and "pinned" not in row["case"]
+    yield line(row["case"] + ", pinned" * pinned, row)
+    for other in row["against"]:
+        yield line(f"  {other['name']} ({other['kind']})", other)
+    for note in row["notes"]:
+        yield (f"  {note}", *[""] * (len(_HEADER) - 1))

@@ -21,6 +21,10 @@ def get_default_memory_pool():
     return types.SimpleNamespace(used_bytes=lambda: 0)
 
 
+def get_default_pinned_memory_pool():
+    return cuda.MemoryPool()
+
+
 def __getattr__(name):
     if name.startswith("__"):
         raise AttributeError(name)

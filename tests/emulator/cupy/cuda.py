@@ -112,6 +112,19 @@ def alloc_pinned_memory(size):
     return memory
 
 
+def set_pinned_memory_allocator(allocator):
+    pass
+
+
+class MemoryPool:
+    """It is never asked for memory: arrays here are NumPy's."""
+
+    malloc = None
+
+    def total_bytes(self):
+        return 0
+
+
 def _pointer_attributes(at):
     inside = any(start <= at < start + memory.size for start, memory in list(_pinned.items()))
     return types.SimpleNamespace(type=int(inside))

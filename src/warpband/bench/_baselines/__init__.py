@@ -1,0 +1,1 @@
+"""What warpband is compared with: the plain ways to do its work, and libraries where installed."""

@@ -1,0 +1,133 @@
+"""How a block describes what is to be measured.
+
+The module of each block has three generators of cases: ``cases(setup)``; ``batched(setup,
+factor)``, whose work grows with ``factor``; and ``sweep(setup)``.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from warpband._runtime import arrays
+from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.backend import Backend
+from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.memory import pinned_empty
+from warpband.bench._measure import Call, Timer, queued, waited
+from warpband.bench._results import Data, Kind
+
+T = TypeVar("T")
+Figures = dict[str, float]
+
+
+class WrongResultError(RuntimeError):
+    """A wrong answer is not timed."""
+
+
+def require(correct: object, what: str) -> None:
+    if not correct:
+        raise WrongResultError(f"wrong result: {what}")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What to measure on."""
+
+    backend: Backend
+    threads: int
+    scale: float
+    _kept: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"backend": self.backend, "threads": self.threads}
+
+    @property
+    def home(self) -> Data:
+        """Where the back end works."""
+        return "gpu" if self.backend == "cuda" else "host"
+
+    def size(self, *, cuda: int, cpu: int) -> int:
+        """A batch or a length that fills the back end."""
+        usual = {"cuda": cuda, "cpu": cpu, "reference": cpu / 32}[self.backend]
+        return max(round(usual * self.scale), 1)
+
+    def kept(self, make: Callable[..., T], *arguments: object) -> T:
+        """``make(*arguments)``, made once for all the cases of a block."""
+        if (make, arguments) not in self._kept:
+            self._kept[make, arguments] = make(*arguments)
+        made: T = self._kept[make, arguments]
+        return made
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another way to do a case's work, already checked. ``work`` is None if it does all of it."""
+
+    kind: Kind
+    timer: Timer
+    work: float | None = None
+    details: Figures = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A case as it is put to a peer, which answers all of ``items`` and times ``batch`` of them."""
+
+    name: str
+    items: HostArray
+    batch: int
+    work: float
+    judge: Callable[[HostArray], Figures]
+    """Checks an answer of ``[items, answer_size]`` bytes."""
+    answer_size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str
+    settings: dict[str, Any]
+    data: Data
+    work: float
+    """Of one call, in what ``unit`` has for each second."""
+    unit: str
+    build: Callable[[], Call]
+    """Makes a new object, and returns the call to time."""
+    check: Callable[[Any], Figures]
+    """Judges what that call returned, and gives its error rates."""
+    rivals: Mapping[str, Callable[[], Rival]] = field(default_factory=dict)
+    variants: Mapping[str, "Case"] = field(default_factory=dict)
+    task: Callable[[], Task] | None = None
+    derived: Callable[[float], Figures] | None = None
+    """Further figures, from the rate."""
+    brief: bool = False
+    """One of many, which gets less time."""
+
+
+def timer_for(data: Data, call: Call) -> Timer:
+    return queued(call) if data == "gpu" else waited(call)
+
+
+def placed(array: Array, data: Data) -> Array:
+    """The array in that kind of memory."""
+    if data == "gpu":
+        return cp.asarray(array)
+    if data == "host":
+        return arrays.to_host(array)
+    pinned = pinned_empty(array.shape, array.dtype)
+    if isinstance(array, np.ndarray):
+        pinned[...] = array
+        return pinned
+    return array.get(out=pinned)
+
+
+def repeated(array: Array, count: int, axis: int = 0) -> Array:
+    """The array over and over along ``axis``, to a length of ``count``."""
+    xp = arrays.namespace(array)
+    return xp.take(array, xp.arange(count) % array.shape[axis], axis=axis)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
