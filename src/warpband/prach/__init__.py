@@ -1,5 +1,8 @@
 """5G NR random access (PRACH): preambles, waveforms and their detection."""
 
+from warpband.prach._cell.cell import Cell
+from warpband.prach._cell.gnb import read_gnb_config
+from warpband.prach._cell.schedule import Schedule
 from warpband.prach._config import Config
 from warpband.prach._detector import Detector
 from warpband.prach._fronthaul.packing import Packing
@@ -11,16 +14,19 @@ from warpband.prach._waveform import demodulate, first_bin, modulate
 
 __all__ = [
     "BatchResult",
+    "Cell",
     "Config",
     "DelayProfile",
     "Detection",
     "Detector",
     "Packing",
     "Result",
+    "Schedule",
     "Stats",
     "delay_profile",
     "demodulate",
     "first_bin",
     "modulate",
     "preamble",
+    "read_gnb_config",
 ]

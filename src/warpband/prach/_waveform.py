@@ -28,9 +28,7 @@ def first_bin(
     ``frequency_start`` is ``msg1-FrequencyStart`` in resource blocks from the carrier's lower edge,
     and ``fdm_index`` counts the occasions side by side.
     """
-    config = checks.instance("config", config, Config)
-    kind = (config.length, config.spacing_hz)
-    places = {key[2]: place for key, place in _tables.PLACEMENTS.items() if key[:2] == kind}
+    places = placements(config)
     if not places:
         raise InputError(
             f"the placement of length {config.length} at spacing_hz {config.spacing_hz} is not "
@@ -43,6 +41,12 @@ def first_bin(
     last = carrier - (side_by_side + 1) * width
     block = checks.integer("frequency_start", frequency_start, 0, last) + side_by_side * width
     return (12 * block - 6 * carrier) * uplink // config.spacing_hz + k_bar
+
+
+def placements(config: Config) -> dict[int, tuple[int, int]]:
+    """An occasion's resource blocks and its k-bar, for each spacing of the uplink data."""
+    kind = (checks.instance("config", config, Config).length, config.spacing_hz)
+    return {key[2]: place for key, place in _tables.PLACEMENTS.items() if key[:2] == kind}
 
 
 def modulate(
