@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import IO, NamedTuple
 
 from warpband._runtime.errors import InputError
@@ -30,7 +30,7 @@ class Line(NamedTuple):
         return bool(_COMMENT.match(self.text.lstrip()))
 
 
-def lines(file: IO[bytes]) -> Iterator[Line]:
+def lines(file: IO[bytes]) -> Generator[Line, None, None]:
     """The lines that are not empty, from UTF-8, UTF-16 or UTF-32, with any line ends."""
     file.seek(0)
     encoding = _encoding(file.read(4))

@@ -1,5 +1,6 @@
 """The ``warpband`` command. Each command imports what it needs when it runs, so help is quick."""
 
+import re
 import signal
 import sys
 import warnings
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from warpband._runtime.errors import BackendError, InputError
-from warpband.cli import _bench, _demo, _info, _prach, _turbo
+from warpband.cli import _bench, _demo, _dpd, _info, _prach, _turbo
 
 app = typer.Typer(
     help="Base-station signal processing on CUDA and on CPU vector units.",
@@ -21,6 +22,7 @@ app.command()(_demo.demo)
 app.command()(_bench.bench)
 app.add_typer(_prach.app, name="prach")
 app.add_typer(_turbo.app, name="turbo")
+app.add_typer(_dpd.app, name="dpd")
 
 
 class _Stopped(BaseException):
@@ -73,4 +75,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _say(message: str) -> None:
-    print(f"warpband: {' '.join(message.split())}", file=sys.stderr)
+    """Where the library names a setting as ``dtype= (--dtype)``, only the option is shown."""
+    line = re.sub(r"\w+= \((--[\w-]+)\)", r"\1", " ".join(message.split()))
+    print(f"warpband: {line}", file=sys.stderr)

@@ -1,17 +1,33 @@
 """Options and output that the commands share. Results go to standard output, the rest to error."""
 
+import contextlib
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import typer
 
 T = TypeVar("T")
 
+
+def _checked_backend(name: str | None) -> str | None:
+    if name is not None:
+        from warpband._runtime.backend import place
+
+        place(name)
+    return name
+
+
 Backend = Annotated[
     str | None,
     typer.Option(help="auto, cuda, cpu or reference. Default: WARPBAND_BACKEND, else auto."),
+]
+HostBackend = Annotated[
+    str | None,
+    typer.Option(
+        help="Accepted as elsewhere; this command computes on the host.", callback=_checked_backend
+    ),
 ]
 Threads = Annotated[
     int | None, typer.Option(help="CPU threads. Default: WARPBAND_THREADS, else all cores.")
@@ -54,8 +70,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     console.print(title, table)
 
 
-def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """The items, with a bar on standard error if that is a terminal."""
+def print_facts(facts: Mapping[str, object], as_json: bool) -> None:
+    """A result that is only a few named values."""
+    if as_json:
+        print_json(facts)
+        return
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        shown = f"{value:.9g}" if isinstance(value, float) else value
+        print(f"{name:{width}}  {'unknown' if value is None else shown}")
+
+
+@contextlib.contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on standard error if that is a terminal. Gives ``advance(steps, description=None)``."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -68,10 +96,20 @@ def with_progress(items: Iterable[T], description: str, total: int | None = None
         transient=True,
         auto_refresh=False,
         disable=not console.is_terminal,
-    ) as progress:
-        task = progress.add_task(description, total=total)
+    ) as bar:
+        task = bar.add_task(description, total=total)
+
+        def advance(steps: int, description: str | None = None) -> None:
+            bar.update(task, advance=steps, description=description, refresh=True)
+
+        yield advance
+
+
+def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """The items, with a bar that counts them."""
+    with progress(description, total) as advance:
         for item in items:
-            progress.update(task, advance=1, refresh=True)
+            advance(1)
             yield item
 
 

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from warpband._runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from warpband.io import Reader
 
 Dtype = Annotated[
     str | None,
@@ -47,3 +52,13 @@ def guard(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None
         for paths in (outputs, inputs)
     )
     refuse_overwriting(written, read)
+
+
+def require_complex(path: Path, reader: "Reader") -> None:
+    if reader.dtype.kind != "c":
+        raise InputError(
+            f"{path} must hold I and Q, but holds real samples; if those alternate between I and "
+            "Q, or are two rows of them, give a complex --dtype such as cf32 or ci16"
+        )
+    if not reader.length:
+        raise InputError(f"{path} holds no samples")

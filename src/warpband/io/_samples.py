@@ -88,7 +88,9 @@ def to_samples(stored: HostArray, *, scaled: bool) -> HostArray:
     """
     if scaled and stored.dtype.kind in "iu" and stored.itemsize <= 4:
         scale, zero = _scale(stored.dtype)
-        wide = stored.astype(np.float64 if stored.itemsize == 4 else np.float32, order="C")
+        wide: HostArray = stored.astype(
+            np.float64 if stored.itemsize == 4 else np.float32, order="C"
+        )
         stored = (wide - zero if zero else wide) / scale
     try:
         with np.errstate(over="raise", invalid="ignore"):

@@ -106,7 +106,7 @@ def _loose(request: Request) -> tuple[Path, _Member]:
 def _unpacked(request: Request) -> tuple[Path, _Member]:
     """An archive's members are read where they lie, and nothing is extracted."""
     keep, file = request.resources.enter_context, request.open()
-    opener: Callable[[Any], Any]
+    opener: Any
     members: dict[str, tuple[Any, int]]
     if request.path.suffix.lower() == ".zip":
         zipped = keep(zipfile.ZipFile(file))

@@ -1,0 +1,180 @@
+"""The work behind ``dpd fit``: reading the two signals, fitting, and judging the result."""
+
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpband import dpd, io
+from warpband._runtime import checks
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.cli import _common, _files
+
+MAX_VALUES = 1 << 27
+"""Of all channels of one signal. The alignment holds several copies in double precision."""
+STAGES = {
+    "measured": "measured",
+    "simulated_back_off": "simulated, only backed off",
+    "simulated_predistorted": "simulated, predistorted",
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    role: str
+    path: Path
+    variable: str | None
+    dtype: str | None
+    sample_rate_hz: float | None
+
+
+@dataclass(frozen=True)
+class Band:
+    bandwidth_hz: float | None
+    carriers: int
+    frame_length: int | None
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: dpd.Model
+    amplifier: dpd.Model
+    """The judge of the simulated outputs."""
+    alignment: dpd.Alignment
+    sample_rate_hz: float | None
+    band: Band
+    sent: HostArray
+    """``[antennas, samples]``, from the start of a frame."""
+    outputs: dict[str, HostArray]
+    """The amplifier's, for each of `STAGES`, aligned with ``sent``."""
+    figures: dict[str, dict[str, HostArray]]
+
+    def summary(self) -> dict[str, Any]:
+        found, report, judge = self.alignment, self.model.report, self.amplifier.report
+        assert report is not None
+        assert judge is not None
+        columns = {
+            "delay_samples": found.delay_samples,
+            "gain": np.abs(found.gain),
+            "phase_rad": np.angle(found.gain),
+            "frequency_offset_hz": found.frequency_offset * (self.sample_rate_hz or np.nan),
+            "coherence": found.coherence,
+            "target_gain": report.target_gain,
+            "power_given_up_db": report.power_given_up_db,
+            "limit": np.broadcast_to(self.model.limit, self.model.antennas),
+            "fit_nmse_db": report.nmse_db,
+            "amplifier_model_nmse_db": judge.nmse_db,
+        }
+
+        def of(antenna: int, values: dict[str, Any]) -> dict[str, Any]:
+            return {name: float(each[antenna]) for name, each in values.items()}
+
+        return {
+            "samples": found.sent.shape[1],
+            "sample_rate_hz": self.sample_rate_hz,
+            "bandwidth_hz": self.band.bandwidth_hz,
+            "terms": len(self.model.basis),
+            "antennas": [
+                of(k, columns) | {stage: of(k, own) for stage, own in self.figures.items()}
+                for k in range(self.model.antennas)
+            ],
+        }
+
+
+def read_pair(
+    sent: Input, captured: Input, *, channels: int | None, most: int, by_channel: bool
+) -> tuple[io.Recording, io.Recording]:
+    """``by_channel`` splits the channels of ``sent`` in two."""
+    first = _read(sent, channels, checks.integer("--samples", most, 1, MAX_VALUES))
+    if by_channel:
+        if len(first.samples) % 2:
+            raise InputError(
+                f"{sent.path} alone must have the input and then the output as its channels, but "
+                f"has {len(first.samples)}; name a second file, or give --captured-variable"
+            )
+        before, after = np.split(first.samples, 2)
+        return replace(first, samples=before), replace(first, samples=after)
+    second = _read(captured, channels, most)
+    if np.array_equal(first.samples, second.samples):
+        raise InputError(
+            "SENT and CAPTURED are the same signal; CAPTURED is the amplifier's output"
+        )
+    return first, second
+
+
+def _read(own: Input, channels: int | None, most: int) -> io.Recording:
+    try:
+        reader = io.open(
+            own.path,
+            dtype=own.dtype,
+            sample_rate_hz=own.sample_rate_hz,
+            variable=own.variable,
+            channels=channels,
+        )
+    except InputError as error:
+        raise InputError(str(error).replace("--variable", f"--{own.role}-variable")) from error
+    with reader:
+        _files.require_complex(own.path, reader)
+        count = min(reader.length, most, MAX_VALUES // reader.channels)
+        if count < reader.length:
+            message = f"only {count} of the {reader.length} samples of {own.path} are used"
+            warnings.warn(f"{message}; see --samples", stacklevel=1)
+        return io.Recording(reader.read(0, count), reader.sample_rate_hz)
+
+
+def run(
+    sent: io.Recording,
+    captured: io.Recording,
+    band: Band,
+    basis: dpd.Basis | None,
+    targets: dict[str, Any],
+    where: dict[str, Any],
+) -> Fit:
+    """``targets`` are settings of `fit_predistorter`, and ``where`` names the back end."""
+    rate_hz, capture = sent.sample_rate_hz or captured.sample_rate_hz, captured.samples
+    if band.bandwidth_hz is not None and rate_hz is None:
+        raise InputError("--bandwidth needs --sample-rate, as the files state none")
+    if band.frame_length is not None:
+        checks.integer("--frame-length", band.frame_length, 1, sent.samples.shape[1])
+    with _common.progress("Aligning", total=4) as advance:
+        if rate_hz and captured.sample_rate_hz and captured.sample_rate_hz != rate_hz:
+            capture = dpd.resample(
+                capture, from_rate_hz=captured.sample_rate_hz, to_rate_hz=rate_hz
+            )
+        pair = dpd.align(sent.samples, capture)
+        framed = np.s_[:, -pair.start % (band.frame_length or 1) :]
+        reference, outputs = pair.sent[framed], {"measured": pair.captured[framed]}
+        figures = {"measured": _figures(reference, outputs["measured"], rate_hz, band)}
+        advance(1, "Fitting the predistorter")
+        model = dpd.fit_predistorter(pair.sent, pair.captured, basis, **targets, **where)
+        advance(1, "Modelling the amplifier")
+        amplifier = dpd.fit_amplifier(pair.sent, pair.captured, **where)
+        advance(1, "Simulating")
+        assert model.report is not None
+        back_off = 10 ** (-model.report.power_given_up_db[:, None] / 20)
+        drives = pair.sent * back_off, model(pair.sent, **where)
+        with warnings.catch_warnings(action="ignore"):  # The measured output has given them.
+            for stage, drive in zip(list(STAGES)[1:], drives, strict=True):
+                outputs[stage] = amplifier(drive, **where)[framed]
+                figures[stage] = _figures(reference, outputs[stage], rate_hz, band)
+    return Fit(model, amplifier, pair, rate_hz, band, reference, outputs, figures)
+
+
+def _figures(
+    sent: HostArray, output: HostArray, rate_hz: float | None, band: Band
+) -> dict[str, HostArray]:
+    trim = min(128, sent.shape[1] // 4)  # Where the models' memory is not yet full.
+    figures = {"nmse_db": dpd.nmse_db(sent, output, trim=trim, remove_gain=True)}
+    if band.bandwidth_hz is not None:
+        settings: dict[str, Any] = {
+            "sample_rate_hz": rate_hz,
+            "bandwidth_hz": band.bandwidth_hz,
+            "frame_length": band.frame_length,
+        }
+        leakage = dpd.aclr(output, carriers=band.carriers, **settings)
+        figures |= {"aclr_lower_db": leakage.lower_db, "aclr_upper_db": leakage.upper_db}
+        figures["evm_db"] = dpd.evm_db(sent, output, **settings)
+    return figures
