@@ -9,6 +9,7 @@ import typer
 from warpband.cli import _common
 from warpband.cli._common import Backend, Json, Threads, figure
 from warpband.cli._info import describe, machine
+from warpband.cli._report import ReportFile, Request
 
 _GROUPS = {
     "main": "",
@@ -16,6 +17,14 @@ _GROUPS = {
     "growth": ", at ten times the work",
     "sweep": ", sweep",
 }
+_TITLES = {
+    "ceilings": "The hardware's ceilings",
+    "prach": "PRACH detection",
+    "turbo": "Turbo decoding",
+    "trellis": "Trellis algorithms",
+    "dpd": "Predistortion",
+}
+_RATIO = "A ratio is the case's rate over that of the line it stands on."
 _HEADER = ("case", ">median us", ">p99 us", ">rate", "", ">ratio", ">host MB", ">GPU MB", "")
 _DETAILS = {
     "ebn0_db": "at {} dB",
@@ -48,6 +57,7 @@ def bench(
     scale: Annotated[
         float, typer.Option(help="Multiplies batches and lengths: less for a small memory.")
     ] = 1.0,
+    report: ReportFile = None,
     backend: Backend = None,
     threads: Threads = None,
     json: Json = False,
@@ -73,22 +83,42 @@ def bench(
     if json:
         _common.print_json(result)
     else:
-        _print_tables(result)
+        for name, hardware in _hardware(facts).items():
+            print(f"{name}: {hardware}")
+        print(f"{_RATIO}\n")
+        for table in _tables(rows):
+            _common.print_table(*table)
+    if report:
+        _write_report(report, facts, rows)
 
 
-def _print_tables(result: dict[str, Any]) -> None:
-    facts = result["machine"]
-    for name in dict.fromkeys((facts["backend"], "cpu")):
-        print(f"{name}: {describe(facts, name)}")
-    print("A ratio is the case's rate over that of the line it stands on.\n")
+def _hardware(facts: dict[str, Any]) -> dict[str, str]:
+    return {name: describe(facts, name) for name in (facts["backend"], "cpu")}
+
+
+def _write_report(request: Request, facts: dict[str, Any], rows: list[dict[str, Any]]) -> None:
+    from warpband.cli._report.bench import add_plots
+
+    with request.page("Speed and memory", _hardware(facts)) as page:
+        page.add_text(f"Every result was checked before it was timed. {_RATIO}")
+        for block in dict.fromkeys(row["block"] for row in rows):
+            own = [row for row in rows if row["block"] == block]
+            page.add_section(_TITLES[block])
+            add_plots(page, block, own)
+            for title, header, cells in _tables(own):
+                name = title.removeprefix(f"{block}, ")
+                page.add_table(header, cells, title=name[0].upper() + name[1:])
+
+
+def _tables(rows: list[dict[str, Any]]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
     tables: dict[str, list[tuple[str, ...]]] = {}
-    for row in result["rows"]:
+    for row in rows:
         place = "data on the GPU" if row["data"] == "gpu" else "host to host"
         tables.setdefault(f"{row['block']}, {place}{_GROUPS[row['group']]}", []).extend(_lines(row))
     for title, lines in tables.items():
         used = [i for i, column in enumerate(zip(*lines, strict=True)) if any(column)]
         header, *cells = ([line[i] for i in used] for line in (_HEADER, *lines))
-        _common.print_table(title, header, cells)
+        yield title, header, cells
 
 
 def _lines(row: dict[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -56,7 +56,9 @@ class Report:
         """A few figures in large type, by name."""
         self._sections[-1].blocks.append(("headlines", _items("figures", figures)))
 
-    def add_table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def add_table(
+        self, header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = ""
+    ) -> None:
         """A heading that starts with ">" aligns its column to the right."""
         cells: list[list[object]] = []
         for row in rows:
@@ -67,7 +69,7 @@ class Report:
                 )
             cells.append(list(row))
         columns = [(str(name).removeprefix(">"), str(name).startswith(">")) for name in header]
-        self._sections[-1].blocks.append(("table", (columns, cells)))
+        self._sections[-1].blocks.append(("table", (title, columns, cells)))
 
     def add_plot(self, caption: str, *, ax: Axes | None = None) -> Axes:
         """Axes to draw on: new ones, or ``ax``, whose whole figure is shown as it is at `save`.

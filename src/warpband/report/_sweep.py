@@ -33,13 +33,13 @@ def plot_sweep(
     settings, figures = _distinct([x for _, x, _ in lines]), _distinct([y for _, _, y in lines])
     if _is_wide(settings):
         ax.set_xscale("log")
-        _label_plainly(ax.xaxis, settings)
+        label_plainly(ax.xaxis, settings[0], settings[-1])
     if len(settings) <= _MAX_TICKS and (_is_wide(settings) or len(settings) < 6):
         ax.xaxis.set_major_locator(FixedLocator(settings.tolist()))
         ax.xaxis.set_minor_locator(NullLocator())
     if _is_wide(figures):
         ax.set_yscale("log")
-        _label_plainly(ax.yaxis, figures)
+        label_plainly(ax.yaxis, figures[0], figures[-1])
     elif figures.size and figures[0] > 0:
         ax.set_ylim(0, 1.08 * figures[-1])
         ax.yaxis.set_major_formatter(_plain)
@@ -55,10 +55,11 @@ def _is_wide(values: HostArray) -> bool:
     return bool(values.size and values[0] > 0 and values[-1] >= 16 * values[0])
 
 
-def _label_plainly(axis: Axis, values: HostArray) -> None:
-    steps = (1, 2, 5) if values[-1] < 300 * values[0] else (1,)
+def label_plainly(axis: Axis, low: float, high: float) -> None:
+    """Ticks for a logarithmic axis with values from ``low`` to ``high``."""
+    steps = (1, 2, 5) if high < 50 * low else (1, 3) if high < 500 * low else (1,)
     axis.set_major_locator(LogLocator(subs=steps))
-    if values[0] >= 1e-3:  # Smaller ones read better as the powers of ten that they have.
+    if low >= 1e-3:  # Smaller ones read better as the powers of ten that they have.
         axis.set_major_formatter(_plain)
     axis.set_minor_formatter(NullFormatter())
 
