@@ -1,13 +1,10 @@
 """Monte Carlo simulation over the blocks."""
 
-from warpband.sim._conformance import (
-    Conformance,
-    prach_conformance,
-    prach_false_alarms,
-    prach_misses,
-)
+from warpband.sim._ber import trellis_ber, turbo_ber
+from warpband.sim._conformance import Conformance, prach_conformance
 from warpband.sim._counts import Count
 from warpband.sim._occasions import Ue, prach_occasions
+from warpband.sim._prach_trials import prach_false_alarms, prach_misses
 from warpband.sim._requirements import Requirement, prach_requirements
 from warpband.sim._results import ErrorCurve, ErrorRate
 from warpband.sim._turbo_study import StudyPoint, turbo_study
@@ -25,5 +22,7 @@ __all__ = [
     "prach_misses",
     "prach_occasions",
     "prach_requirements",
+    "trellis_ber",
+    "turbo_ber",
     "turbo_study",
 ]

@@ -1,28 +1,33 @@
 """The PRACH tests of TS 38.104 8.4, run on simulated occasions."""
 
+import dataclasses
+import hashlib
 import itertools
+import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias, Unpack, overload
 
 import numpy as np
 
-from warpband import prach
 from warpband._runtime import checks
 from warpband._runtime.arrays import Array
-from warpband.channel._impairments import Seed, generator
-from warpband.sim._counts import Count
-from warpband.sim._occasions import Ue, prach_occasions
+from warpband.sim._campaign import Campaign, Options, checked_progress
+from warpband.sim._counts import Count, Tally
+from warpband.sim._pieces import Point
+from warpband.sim._prach_trials import MAX_TRIALS, PrachTrials
 from warpband.sim._requirements import Requirement
 
 MAX_MISSES = 0.01
 MAX_FALSE_ALARMS = 1e-3
-MIN_TRIALS, MAX_TRIALS = 500, 10**9  # With fewer, no count shows 99 % with confidence.
+MIN_TRIALS = 500  # With fewer, no count shows 99 % with confidence.
 _NOISE_TRIALS = 5  # Times as many as at each SNR: the rate to test is ten times smaller.
 _SIGNIFICANCE = 0.05 / 78  # For each test, so that the table as a whole has 95 %.
 _STEP_DB = 1.0
 _MAX_STEPS = 12
-_VALUES_AT_ONCE = 1 << 23
+
+Progress: TypeAlias = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)
@@ -54,90 +59,102 @@ class Conformance:
         return self.misses.rate <= MAX_MISSES and bool(chance > _SIGNIFICANCE)
 
 
+@overload
 def prach_conformance(
-    requirement: Requirement,
+    requirements: Requirement,
+    /,
+    *,
+    trials: int = ...,
+    progress: Progress | None = ...,
+    **options: Unpack[Options],
+) -> Conformance: ...
+@overload
+def prach_conformance(
+    requirements: Sequence[Requirement],
+    /,
+    *,
+    trials: int = ...,
+    progress: Progress | None = ...,
+    **options: Unpack[Options],
+) -> list[Conformance]: ...
+def prach_conformance(
+    requirements: Requirement | Sequence[Requirement],
+    /,
     *,
     trials: int = 2000,
-    seed: Seed = None,
-    backend: str | None = None,
-    threads: int | None = None,
-    device: int | None = None,
-) -> Conformance:
-    """Test the default detector, with ``trials`` occasions at each SNR; 5 times that of noise."""
-    requirement = checks.instance("requirement", requirement, Requirement)
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> Conformance | list[Conformance]:
+    """Test the default detector on one requirement, or on each of a list.
+
+    Args:
+        trials: Occasions at each SNR; of noise there are 5 times as many.
+        progress: Is given the occasions counted and those planned so far, a few times a second.
+        options: Those of ``turbo_ber``.
+    """
+    listed = requirements if isinstance(requirements, list | tuple) else [requirements]
     trials = checks.integer("trials", trials, MIN_TRIALS, MAX_TRIALS)
-    detector = prach.Detector(
-        requirement.config, ports=requirement.ports, backend=backend, threads=threads, device=device
-    )
-    rng = generator(seed)
-    curve: dict[float, Count] = {}
-    for direction in (-1, 1):  # Down until it clearly fails, and up until it clearly passes.
-        for step in range(_MAX_STEPS + 1):
-            snr_db = requirement.snr_db + direction * step * _STEP_DB
-            if snr_db not in curve:
-                curve[snr_db] = prach_misses(
-                    detector, requirement, snr_db=snr_db, trials=trials, seed=rng
-                )
-            low, high = curve[snr_db].interval
-            if low > MAX_MISSES if direction < 0 else high < MAX_MISSES:
-                break
-    levels = sorted(curve)
-    rates = np.array([(curve[level].rate, *curve[level].interval) for level in levels])
-    middle, lowest, highest = (_crossing(levels, np.maximum(r, 0.5 / trials)) for r in rates.T)
-    alarms = prach_false_alarms(detector, trials=min(_NOISE_TRIALS * trials, MAX_TRIALS), seed=rng)
-    misses, curve = curve[requirement.snr_db], dict(sorted(curve.items()))
-    return Conformance(requirement, misses, middle, (lowest, highest), alarms, curve)
+    tests = [_Test(checks.instance("requirement", row, Requirement), trials) for row in listed]
+    tell = checked_progress(progress)
+    with Campaign(lambda _: {"test": "PRACH conformance", "trials": trials}, **options) as campaign:
+        tallies, planned = campaign.tallies, dict[str, Point]()
+        while wave := {point.name: point for test in tests for point in test.wanted()}:
+            planned |= wave
+            for _ in campaign.count(list(wave.values())):
+                counted = sum(tallies[name].frames for name in planned if name in tallies)
+                tell(counted, sum(point.frames for point in planned.values()))
+            for test in tests:
+                test.enter(tallies)
+    outcomes = [test.outcome() for test in tests]
+    return outcomes if listed is requirements else outcomes[0]
 
 
-def prach_misses(
-    detector: prach.Detector,
-    requirement: Requirement,
-    *,
-    snr_db: float,
-    trials: int,
-    seed: Seed = None,
-) -> Count:
-    """Occasions with no preamble, another one, or a delay too far from the strongest path's."""
-    rng, fading, delays_s = generator(seed), requirement.fading, requirement.delays_s
-    strongest_s = fading.delays_s[int(np.argmax(fading.powers_db))] if fading else 0.0
-    hits = 0
-    for place, delay_s in enumerate(delays_s):
-        ue = Ue(
-            preamble=requirement.preamble,
-            snr_db=snr_db,
-            delay_s=delay_s,
-            offset_hz=requirement.offset_hz,
-            fading=fading,
-        )
-        share = len(range(place, checks.integer("trials", trials, 1, MAX_TRIALS), len(delays_s)))
-        for batch in _batches(detector, [ue], share, rng):
-            error_s = abs(batch.delay_s[:, ue.preamble] - (delay_s + strongest_s))
-            alone: Array = batch.detected.sum(axis=1) == 1
-            hits += int((alone & (error_s <= requirement.tolerance_s)).sum())
-    return Count(trials - hits, trials)
+class _Test:
+    """Steps down from the required SNR until it clearly fails, and up until it clearly passes."""
+
+    def __init__(self, requirement: Requirement, trials: int) -> None:
+        self._requirement, self._trials = requirement, trials
+        self._steps = {-1: 0, 1: 0}  # The next in each direction that is still open.
+        self._curve: dict[float, Count] = {}
+        described = json.dumps(dataclasses.asdict(requirement), default=float)
+        digest = hashlib.sha256(described.encode()).hexdigest()[:12]
+        self._name = f"format {requirement.config.format}, {requirement.ports} ports, {digest}"
+        noise = PrachTrials(requirement, noise_alone=True)
+        self._noise = Point(f"{self._name}, noise", noise, -math.inf, _NOISE_TRIALS * trials)
+
+    def wanted(self) -> list[Point]:
+        points = [self._point(direction) for direction in self._steps]
+        return points if self._curve else [*points, self._noise]
+
+    def enter(self, tallies: dict[str, Tally]) -> None:
+        """Take in the counts of the points that were wanted."""
+        self._alarms = _count(tallies[self._noise.name])
+        for direction, step in list(self._steps.items()):
+            point = self._point(direction)
+            self._curve[point.snr_db] = _count(tallies[point.name])
+            low, high = self._curve[point.snr_db].interval
+            self._steps[direction] += 1
+            if step == _MAX_STEPS or (low > MAX_MISSES if direction < 0 else high < MAX_MISSES):
+                del self._steps[direction]
+
+    def outcome(self) -> Conformance:
+        curve = dict(sorted(self._curve.items()))
+        rates = np.array([(misses.rate, *misses.interval) for misses in curve.values()])
+        middle, low, high = (_crossing(curve, np.maximum(r, 0.5 / self._trials)) for r in rates.T)
+        misses = curve[self._requirement.snr_db]
+        return Conformance(self._requirement, misses, middle, (low, high), self._alarms, curve)
+
+    def _point(self, direction: int) -> Point:
+        snr_db = self._requirement.snr_db + direction * self._steps[direction] * _STEP_DB
+        experiment = PrachTrials(self._requirement, noise_alone=False)
+        return Point(f"{self._name}, {snr_db:g} dB", experiment, snr_db, self._trials)
 
 
-def prach_false_alarms(detector: prach.Detector, *, trials: int, seed: Seed = None) -> Count:
-    """Occasions of noise alone that give any detection."""
-    batches = _batches(
-        detector, [], checks.integer("trials", trials, 1, MAX_TRIALS), generator(seed)
-    )
-    return Count(sum(int(batch.detected.any(axis=1).sum()) for batch in batches), trials)
+def _count(tally: Tally) -> Count:
+    return Count(tally.frame_errors, tally.frames)
 
 
-def _batches(
-    detector: prach.Detector, ues: list[Ue], trials: int, rng: np.random.Generator
-) -> Iterator[prach.BatchResult]:
-    config, ports = detector.config, detector.ports
-    step = _VALUES_AT_ONCE // (ports * config.symbols * config.length)
-    for start in range(0, trials, step):
-        count = min(step, trials - start)
-        yield detector.detect_batch(
-            prach_occasions(config, ues, ports=ports, count=count, seed=rng, device=detector.device)
-        )
-
-
-def _crossing(levels_db: list[float], rates: Array) -> float:
+def _crossing(levels_db: Iterable[float], rates: Array) -> float:
     """Where the miss rate first falls through 1 %, interpolated on a logarithmic scale."""
     for (level, rate), (_, after) in itertools.pairwise(zip(levels_db, rates, strict=True)):
         if rate > MAX_MISSES >= after:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from warpband.cli import _common
+from warpband.cli import _campaign, _common
+from warpband.cli._campaign import Checkpoint, Csv, Scheduler, Workers
 from warpband.cli._common import Backend, Json, Seed, Threads
 
 if TYPE_CHECKING:
@@ -25,8 +26,12 @@ def conformance(
         int, typer.Option(help="Occasions at each SNR; five times as many of noise.")
     ] = 2000,
     seed: Seed = 0,
+    checkpoint: Checkpoint = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     backend: Backend = None,
     threads: Threads = None,
+    csv: Csv = None,
     json: Json = False,
 ) -> None:
     """Run the tests of TS 38.104 8.4, and find the margin on each. Exits with 1 if one fails.
@@ -34,21 +39,27 @@ def conformance(
     Example: warpband prach conformance --format B4 --ports 2
     """
     from warpband import sim
-    from warpband._runtime import checks
+    from warpband._runtime import checks, files
 
-    rows = list(enumerate(sim.prach_requirements()))
-    known = dict.fromkeys(row.config.format for _, row in rows)
+    rows = sim.prach_requirements()
+    known = dict.fromkeys(row.config.format for row in rows)
     formats = [checks.choice("--format", name.upper(), known) for name in format or known]
     counts = [checks.choice("--ports", count, (2, 4, 8)) for count in ports or (2, 4, 8)]
-    rows = [(i, row) for i, row in rows if row.config.format in formats and row.ports in counts]
-    first_seed = 1000 * checks.integer("--seed", seed, 0, 2**63)
-    running = (
-        sim.prach_conformance(
-            row, trials=trials, seed=first_seed + i, backend=backend, threads=threads
+    rows = [row for row in rows if row.config.format in formats and row.ports in counts]
+    files.refuse_overwriting([checkpoint, csv], [])
+    with _campaign.bars() as show:
+        outcomes = sim.prach_conformance(
+            rows,
+            trials=trials,
+            progress=lambda done, planned: show("Testing", done / planned, f"{done:,} occasions"),
+            seed=seed,
+            checkpoint=checkpoint,
+            workers=workers,
+            scheduler=scheduler,
+            backend=backend,
+            threads=threads,
         )
-        for i, row in rows
-    )
-    records = [_record(o) for o in _common.with_progress(running, "Testing", len(rows))]
+    records = list(map(_record, outcomes))
     passed = sum(record["passed"] for record in records)
     if json:
         _common.print_json({"trials": trials, "seed": seed, "rows": records})
@@ -65,6 +76,8 @@ def conformance(
         header += ">margin dB", ">detected", ">false alarms", "", "requirement"
         _common.print_table("SNR for 99 % detection", header, map(_cells, records))
         print(f"{passed} of {len(records)} pass. {_SOURCES}")
+    if csv:
+        _campaign.write_csv(csv, records)
     if passed < len(records):
         raise typer.Exit(1)
 

@@ -2,7 +2,9 @@
 
 import typer
 
+from warpband.cli._turbo.ber import ber
 from warpband.cli._turbo.study import study
 
 app = typer.Typer(help="The LTE turbo code.")
+app.command()(ber)
 app.command()(study)

@@ -1,0 +1,130 @@
+"""What ``turbo ber`` and ``trellis ber`` share."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from warpband._runtime.errors import InputError
+from warpband.cli import _campaign, _common
+from warpband.cli._common import figure
+
+if TYPE_CHECKING:
+    from warpband.sim import ErrorCurve
+
+
+def _count(text: str) -> int:
+    try:
+        if float(text).is_integer():
+            return int(float(text))
+    except ValueError:
+        pass
+    raise typer.BadParameter(f"{text!r} is not a whole number such as 2000 or 1e9")
+
+
+Ebn0 = Annotated[
+    str, typer.Option(metavar="DB", help="A list such as 0.6,0.8,1.0, or first:step:last.")
+]
+Frames = Annotated[
+    int | None,
+    typer.Option(parser=_count, metavar="COUNT", help="End each point after this many frames."),
+]
+FrameErrors = Annotated[
+    int | None,
+    typer.Option(
+        parser=_count,
+        metavar="COUNT",
+        help="End each point at this many. With neither limit: 100, or 1e5 frames.",
+    ),
+]
+
+
+def simulate(
+    experiment: Callable[..., "ErrorCurve"],
+    ebn0: str,
+    frames: int | None,
+    frame_errors: int | None,
+    csv: Path | None,
+    json: bool,
+    **options: Any,
+) -> "ErrorCurve":
+    """Run a campaign and print it. One that is cut short still shows its table so far."""
+    from warpband._runtime.files import refuse_overwriting
+    from warpband.sim._ber import limits
+
+    levels, (frames, frame_errors) = _levels(ebn0), limits(frames, frame_errors)
+    refuse_overwriting([options["checkpoint"], csv], [])
+    latest: list[ErrorCurve] = []
+    try:
+        with _campaign.bars() as show:
+
+            def progress(curve: "ErrorCurve") -> None:
+                latest[:] = [curve]
+                for point in curve.points:
+                    errors = point.frame_errors
+                    share = max(point.frames / frames, errors / (frame_errors or math.inf))
+                    note = f"{errors:,} of {point.frames:,} frames lost, BER {_rate(point.ber)}"
+                    show(f"{point.ebn0_db:g} dB", share, note)
+
+            stop = {"frames": frames, "frame_errors": frame_errors}
+            curve = experiment(ebn0_db=levels, progress=progress, **stop, **options)
+    except BaseException:
+        if latest and not json:
+            _print(latest[0], " (unfinished)")
+        raise
+    result = dataclasses.asdict(curve)
+    if json:
+        _common.print_json(result)
+    else:
+        _print(curve)
+    if csv:
+        _campaign.write_csv(csv, result["points"])
+    return curve
+
+
+def _levels(text: str) -> list[float]:
+    """The values of ``--ebn0``.
+
+    >>> _levels("-1, 0:0.5:1")
+    [-1.0, 0.0, 0.5, 1.0]
+    """
+    from warpband.sim._ber import MAX_POINTS
+
+    levels = []
+    for item in text.replace(",", " ").split():
+        try:
+            numbers = [float(part) for part in item.split(":")]
+            if len(numbers) > 1:
+                first, step, last = numbers
+                steps = math.floor((last - first) / step + 1e-9)
+                numbers = [first + i * step for i in range(min(steps, MAX_POINTS) + 1)]
+                if steps < 1:  # As first:last:step would be.
+                    raise ValueError
+        except (ValueError, ArithmeticError):
+            raise InputError(
+                f"--ebn0 must be numbers such as 0.6,0.8,1.0 or first:step:last, got {item!r}"
+            ) from None
+        levels += numbers
+    return levels
+
+
+def _print(curve: "ErrorCurve", remark: str = "") -> None:
+    header = ">Eb/N0", ">frames", ">lost", ">bit errors", ">FER", ">BER", ">95 % interval"
+    rows = [
+        (
+            *(p.ebn0_db, f"{p.frames:,}", f"{p.frame_errors:,}", f"{p.bit_errors:,}"),
+            *(_rate(p.fer), _rate(p.ber), " to ".join(_rate(edge, 1) for edge in p.ber_interval)),
+        )
+        for p in curve.points
+    ]
+    _common.print_table(curve.label + remark, header, rows)
+    if curve.bits_per_s:
+        speed = f"{figure(curve.bits_per_s / 1e6)} Mbit/s for {figure(curve.seconds)} s"
+        print(f"{speed} on {curve.settings['backend']}.")
+
+
+def _rate(value: float, decimals: int = 2) -> str:
+    return f"{value:.{decimals}e}".replace("e-0", "e-").replace("e+00", "") if value else "0"

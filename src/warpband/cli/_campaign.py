@@ -1,0 +1,66 @@
+"""What the commands that run a campaign share: options, progress, and CSV output."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Checkpoint = Annotated[
+    Path | None,
+    typer.Option(help="Save the counts to this JSON file, and carry on from it if it exists."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(help="Start this many Dask workers on this machine, which take its GPUs in turn."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Join this Dask cluster, such as tcp://host:8786."),
+]
+Csv = Annotated[Path | None, typer.Option("--csv", help="Also write the results to this CSV file.")]
+
+
+@contextlib.contextmanager
+def bars() -> Iterator[Callable[[str, float, str], None]]:
+    """``show(name, share done, note)``: a bar for each name, if standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TimeElapsedColumn
+
+    console, tasks = Console(stderr=True), dict[str, TaskID]()
+    columns = "{task.description}", BarColumn(20), TimeElapsedColumn(), "{task.fields[note]}"
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+
+        def show(name: str, share: float, note: str) -> None:
+            if name not in tasks:
+                tasks[name] = bar.add_task(name, total=1, note=note)
+            bar.update(tasks[name], completed=share, note=note)
+
+        yield show
+
+
+def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:
+    """A row for each record. An interval takes two columns, and a list of records none."""
+    from warpband._runtime.files import replacing
+
+    rows = [dict(_columns(record)) for record in records]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]))
+    writer.writeheader()
+    writer.writerows(rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
+
+
+def _columns(record: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    for name, value in record.items():
+        if "interval" in name:
+            for edge, number in zip(("low", "high"), value, strict=True):
+                yield name.replace("interval", edge), number
+        elif not isinstance(value, list):
+            yield name, value

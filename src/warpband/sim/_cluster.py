@@ -1,0 +1,200 @@
+"""Pieces on the workers of a Dask cluster, which runs a lost worker's again elsewhere."""
+
+import concurrent.futures
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import warpband
+from warpband._runtime import checks
+from warpband._runtime.backend import BACKENDS, Backend, place
+from warpband._runtime.cuda import cp
+from warpband._runtime.errors import BackendError, InputError
+from warpband._runtime.threads import thread_count
+from warpband.sim._counts import Tally
+from warpband.sim._pieces import Piece
+from warpband.sim._workers import Workers
+
+try:
+    import dask
+    import distributed
+except ImportError as error:
+    raise BackendError(
+        "workers and scheduler need Dask: run pip install '.[cluster]' in warpband's folder"
+    ) from error
+
+MAX_WORKERS = 256
+_LOOPBACK = "127.0.0.1"
+_CONNECT_S, _RECOUNT_S = 10, 1.0
+_PIECES_FOR_A_THREAD = 2  # One that runs, and one that is ready.
+_LOCAL_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+_log = logging.getLogger("warpband")
+
+
+class Cluster(Workers):
+    """``workers`` new processes on this machine, or else the cluster of ``scheduler``."""
+
+    def __init__(
+        self,
+        workers: int | None,
+        scheduler: object,
+        backend: str | None,
+        threads: int | None,
+        device: int | None,
+    ) -> None:
+        self._device, self._gpus = device, 0
+        with contextlib.ExitStack() as stack:
+            if workers is None:
+                self._threads = 1 if threads is None else thread_count(threads)
+                named = backend or os.environ.get("WARPBAND_BACKEND", "").strip().lower() or "auto"
+                checks.choice("backend", named, ("auto", *BACKENDS))
+                self._client = stack.enter_context(_joined(scheduler))
+                self.backend = self._common_backend(named)
+            else:
+                count = checks.integer("workers", workers, 1, MAX_WORKERS)
+                here = place(backend, threads, device)
+                self.backend = here.backend
+                self._threads = here.threads if threads else max(here.threads // count, 1)
+                if self.backend == "cuda" and device is None:
+                    self._gpus = cp.cuda.runtime.getDeviceCount()
+                self._client = stack.enter_context(_local(count))
+            self._ending = stack.pop_all()
+        self._pieces: dict[Any, Piece] = {}
+        self._done = distributed.as_completed(loop=self._client.loop)
+        self._room, self._counted = 0, -_RECOUNT_S
+
+    def has_room(self) -> bool:
+        if time.monotonic() - self._counted >= _RECOUNT_S:  # Workers come and go.
+            with _reported():
+                self._room = _PIECES_FOR_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+            self._counted = time.monotonic()
+        return len(self._pieces) < self._room
+
+    def start(self, piece: Piece) -> None:
+        placement = self.backend, self._threads, self._device, self._gpus
+        with _reported():
+            job = _Job(warpband.__version__, piece, *placement)
+            future = self._client.submit(job, pure=False)
+        self._pieces[future] = piece
+        self._done.add(future)
+
+    def result(self) -> tuple[Piece, Tally]:
+        with _reported():
+            future = next(self._done)
+            return self._pieces.pop(future), future.result()
+
+    def close(self) -> None:
+        with self._ending:
+            self._done.clear()
+            for future in self._pieces:
+                future.release()
+
+    def _common_backend(self, named: str) -> Backend:
+        if not self._client.nthreads():
+            _log.warning("waiting for a worker to join %s", self._client.scheduler.address)
+            self._client.wait_for_workers(1)
+        with _reported():
+            chosen = self._client.run(_choose, warpband.__version__, named, self._device)
+        found: list[Backend] = sorted(set(chosen.values()))
+        if len(found) != 1:
+            raise BackendError(
+                f"the workers' back ends are {' and '.join(found)}, whose counts must not be "
+                "mixed; name one back end for all"
+            )
+        return found[0]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A piece, and how a worker is to run it."""
+
+    version: str
+    piece: Piece
+    backend: Backend
+    threads: int
+    device: int | None
+    gpus: int
+    """If not 0, the workers are named by numbers and take this many GPUs in turn."""
+
+    def __call__(self) -> Tally:
+        _check_version(self.version)
+        device = int(distributed.get_worker().name) % self.gpus if self.gpus else self.device
+        return self.piece.point.experiment.run(
+            self.piece, place(self.backend, self.threads, device)
+        )
+
+
+def _choose(version: str, backend: str, device: int | None) -> Backend:
+    _check_version(version)
+    return place(backend, 1, device).backend
+
+
+def _check_version(version: str) -> None:
+    if version != warpband.__version__:
+        raise BackendError(
+            f"a worker has warpband {warpband.__version__}, not {version}; install the same on all"
+        )
+
+
+@contextlib.contextmanager
+def _local(workers: int) -> Iterator[Any]:
+    with (
+        dask.config.set(_LOCAL_SETTINGS),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            host=_LOOPBACK,
+            # Dask opens its HTTP port even without a dashboard. This one has no pages.
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _joined(scheduler: object) -> contextlib.AbstractContextManager[Any]:
+    if isinstance(scheduler, distributed.Client):
+        return contextlib.nullcontext(scheduler)
+    if not isinstance(scheduler, str) or not scheduler.strip():
+        raise checks.refusal(
+            "scheduler", scheduler, "an address such as tcp://host:8786, or a Client"
+        )
+    try:
+        client: contextlib.AbstractContextManager[Any]
+        client = distributed.Client(scheduler.strip(), timeout=_CONNECT_S, set_as_default=False)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"scheduler {scheduler} cannot be used as an address: {error}") from error
+    except OSError as error:
+        raise BackendError(f"no Dask scheduler answers at {scheduler}: {error}") from error
+    return client
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    """The cluster's own failures, as errors that name a remedy."""
+    try:
+        yield
+    except distributed.KilledWorker as error:
+        raise BackendError(
+            "several workers died on the same piece; look for the cause in their logs"
+        ) from error
+    except ImportError as error:
+        raise BackendError(f"install warpband on the scheduler and the workers: {error}") from error
+    except (concurrent.futures.CancelledError, OSError) as error:
+        raise BackendError(
+            f"the cluster was lost ({error}); with a checkpoint, a new run carries on"
+        ) from error

@@ -1,0 +1,94 @@
+"""Counting a PRACH detector's misses and false alarms on simulated occasions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpband import prach
+from warpband._runtime import checks
+from warpband._runtime.arrays import Array
+from warpband._runtime.backend import Backend, Placement
+from warpband.channel._impairments import Seed, generator
+from warpband.sim._counts import Count, Tally
+from warpband.sim._occasions import Ue, prach_occasions
+from warpband.sim._pieces import Experiment, Piece
+from warpband.sim._requirements import Requirement
+from warpband.sim._workers import kept
+
+MAX_TRIALS = 10**9
+_VALUES_AT_ONCE = 1 << 23
+_PIECE_TRIALS = 4500  # Each of a requirement's 9 or 10 delays gets the same share.
+
+
+@dataclass(frozen=True)
+class PrachTrials(Experiment):
+    """A requirement's occasions, or noise alone. Each piece has a seed of its own."""
+
+    requirement: Requirement
+    noise_alone: bool
+
+    def piece_frames(self, first: int, backend: Backend) -> int:
+        return _PIECE_TRIALS
+
+    def run(self, piece: Piece, placement: Placement) -> Tally:
+        requirement, trials = self.requirement, piece.frames
+        detector = kept(_detector, requirement.config, requirement.ports, placement)
+        rng = np.random.default_rng([piece.key, piece.first])
+        if self.noise_alone:
+            return Tally(trials, prach_false_alarms(detector, trials=trials, seed=rng).events)
+        snr_db = piece.point.snr_db
+        misses = prach_misses(detector, requirement, snr_db=snr_db, trials=trials, seed=rng)
+        return Tally(trials, misses.events)
+
+
+def _detector(config: prach.Config, ports: int, placement: Placement) -> prach.Detector:
+    return prach.Detector(config, ports=ports, **vars(placement))
+
+
+def prach_misses(
+    detector: prach.Detector,
+    requirement: Requirement,
+    *,
+    snr_db: float,
+    trials: int,
+    seed: Seed = None,
+) -> Count:
+    """Occasions with no preamble, another one, or a delay too far from the strongest path's."""
+    rng, fading, delays_s = generator(seed), requirement.fading, requirement.delays_s
+    strongest_s = fading.delays_s[int(np.argmax(fading.powers_db))] if fading else 0.0
+    hits = 0
+    for place, delay_s in enumerate(delays_s):
+        ue = Ue(
+            preamble=requirement.preamble,
+            snr_db=snr_db,
+            delay_s=delay_s,
+            offset_hz=requirement.offset_hz,
+            fading=fading,
+        )
+        share = len(range(place, checks.integer("trials", trials, 1, MAX_TRIALS), len(delays_s)))
+        for batch in _batches(detector, [ue], share, rng):
+            error_s = abs(batch.delay_s[:, ue.preamble] - (delay_s + strongest_s))
+            alone: Array = batch.detected.sum(axis=1) == 1
+            hits += int((alone & (error_s <= requirement.tolerance_s)).sum())
+    return Count(trials - hits, trials)
+
+
+def prach_false_alarms(detector: prach.Detector, *, trials: int, seed: Seed = None) -> Count:
+    """Occasions of noise alone that give any detection."""
+    batches = _batches(
+        detector, [], checks.integer("trials", trials, 1, MAX_TRIALS), generator(seed)
+    )
+    return Count(sum(int(batch.detected.any(axis=1).sum()) for batch in batches), trials)
+
+
+def _batches(
+    detector: prach.Detector, ues: list[Ue], trials: int, rng: np.random.Generator
+) -> Iterator[prach.BatchResult]:
+    config, ports = detector.config, detector.ports
+    step = _VALUES_AT_ONCE // (ports * config.symbols * config.length)
+    for start in range(0, trials, step):
+        count = min(step, trials - start)
+        yield detector.detect_batch(
+            prach_occasions(config, ues, ports=ports, count=count, seed=rng, device=detector.device)
+        )

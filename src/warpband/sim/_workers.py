@@ -1,0 +1,62 @@
+"""Where pieces are run, and the simplest such place: this process."""
+
+import abc
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from warpband._runtime.backend import Backend, Placement
+from warpband.sim._counts import Tally
+from warpband.sim._pieces import Piece
+
+T = TypeVar("T")
+
+_kept = threading.local()
+
+
+def kept(make: Callable[..., T], *arguments: Hashable) -> T:
+    """``make(*arguments)``, made again only if this thread's last piece needed something else."""
+    last: dict[Hashable, Any] = vars(_kept).setdefault("last", {})
+    if (make, arguments) not in last:
+        last.clear()  # Let go of its memory first.
+        last[make, arguments] = make(*arguments)
+    found: T = last[make, arguments]
+    return found
+
+
+class Workers(abc.ABC):
+    backend: Backend
+
+    @abc.abstractmethod
+    def has_room(self) -> bool:
+        """Whether another piece should be started now."""
+
+    @abc.abstractmethod
+    def start(self, piece: Piece) -> None: ...
+
+    @abc.abstractmethod
+    def result(self) -> tuple[Piece, Tally]:
+        """Wait for any piece that was started."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Drop the pieces that are left."""
+
+
+class InProcess(Workers):
+    def __init__(self, placement: Placement) -> None:
+        self.backend, self._placement = placement.backend, placement
+        self._waiting: list[Piece] = []
+
+    def has_room(self) -> bool:
+        return not self._waiting
+
+    def start(self, piece: Piece) -> None:
+        self._waiting.append(piece)
+
+    def result(self) -> tuple[Piece, Tally]:
+        piece = self._waiting.pop()
+        return piece, piece.point.experiment.run(piece, self._placement)
+
+    def close(self) -> None:
+        vars(_kept).clear()

@@ -1,0 +1,152 @@
+"""Error-rate campaigns: against theory and published curves, and where they stop."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import support
+from warpband import InputError, sim, trellis, turbo
+from warpband.sim import _links
+from warpband.sim._counts import Tally
+from warpband.sim._pieces import Ledger, Point
+from warpband.sim._results import error_rate
+
+SMALL = {"block_size": 40, "ebn0_db": 1.5}
+
+
+def published(curve, ebn0_db):
+    rows = support.table("turbo/tables/aff3ct_reference_points.csv")
+    (row,) = (r for r in rows if (r["curve"], float(r["ebn0_db"])) == (curve, ebn0_db))
+    return {name: float(value) for name, value in row.items() if name != "curve"}
+
+
+def agrees(point, row):
+    lost = point.frame_errors, row["frame_errors"]
+    table = [lost, (point.frames - lost[0], row["frames"] - lost[1])]
+    low, high = point.ber_interval
+    return stats.fisher_exact(table).pvalue > 0.005 and low / 1.15 < row["ber"] < high * 1.15
+
+
+def test_the_turbo_code_follows_the_published_curve(fast_backend):
+    schedule = turbo.Schedule(subblocks=16, training=32)
+    curve = sim.turbo_ber(
+        block_size=6144, ebn0_db=[0.3, 0.5], frames=1500, schedule=schedule, backend=fast_backend
+    )
+    assert curve.code_rate == 6144 / 18444
+    assert all(agrees(p, published("lte_k6144_f32", p.ebn0_db)) for p in curve.points)
+
+
+def test_a_recursive_code_follows_the_published_curve(fast_backend):
+    code = trellis.ConvolutionalCode(generators=(0o23, 0o33), feedback=0o23, constraint_length=5)
+    curve = sim.trellis_ber(code, block_size=1024, ebn0_db=3, frames=2000, backend=fast_backend)
+    assert agrees(curve.points[0], published("rsc_k1024_f32", 3.0))
+
+
+def test_a_repetition_code_has_the_error_rate_of_plain_bpsk(backend):
+    code = trellis.ConvolutionalCode(generators=(4, 4), constraint_length=3, termination="none")
+    curve = sim.trellis_ber(code, block_size=100, ebn0_db=[0, 4], frames=2000, backend=backend)
+    for point in curve.points:
+        expected = special.ndtr(-np.sqrt(2 * 10 ** (point.ebn0_db / 10)))
+        assert abs(point.ber - expected) < 3.5 * np.sqrt(expected / 200_000)
+
+
+def test_log_map_is_given_true_llrs(fast_backend):
+    def lost(algorithm):
+        settings = {"block_size": 1024, "ebn0_db": 0.5, "frames": 200, "backend": fast_backend}
+        return sim.turbo_ber(algorithm=algorithm, **settings).points[0].frame_errors
+
+    assert lost("log-map") < lost("scaled-max-log") < lost("max-log")
+
+
+@pytest.mark.kernels
+def test_a_point_ends_on_its_last_error(backend):
+    def run(**limits):
+        return sim.turbo_ber(**SMALL, iterations=2, backend=backend, **limits).points[0]
+
+    point = run(frame_errors=5)
+    assert point.frame_errors == 5
+    assert run(frames=point.frames) == run(frames=10**6, frame_errors=5) == point
+    assert run(frames=point.frames - 1, frame_errors=5).frame_errors == 4
+
+
+@pytest.mark.parametrize("code", [None, trellis.preset("ccsds"), trellis.preset("lte")])
+def test_counts_depend_on_the_seed_and_on_nothing_else(fast_backend, code, monkeypatch):
+    def run(ebn0_db=0.3, **options):
+        options |= {"block_size": 64, "ebn0_db": ebn0_db, "frames": 20_000, "backend": fast_backend}
+        return (sim.trellis_ber(code, **options) if code else sim.turbo_ber(**options)).points[-1]
+
+    point = run(threads=1)
+    assert run(seed=1).bit_errors != point.bit_errors
+    monkeypatch.setitem(_links._PIECE_BITS, fast_backend, (64, 64 * 777))
+    assert run([9, 0.1 + 0.2], threads=3) == point
+
+
+@pytest.mark.parametrize("frame_errors", [None, 1, 7, 64, 65, 10_000])
+def test_pieces_may_finish_in_any_order(frame_errors):
+    class Short(_links.TurboLink):
+        def piece_frames(self, first, backend):
+            return 16
+
+    errors = np.random.default_rng(0).poisson(0.3, 500)
+    for order in map(random.Random, range(20)):
+        ledger = Ledger(Point("", Short(40, 1, "", None), 0, 500, frame_errors), 0, Tally())
+        running = []
+        while not ledger.finished:
+            while len(running) < 8 and ledger.has_work:
+                running.append(ledger.take("cpu"))
+            piece = running.pop(order.randrange(len(running)))
+            part = errors[piece.first : piece.first + piece.frames]
+            ledger.enter(piece, _links._tally(part, piece.frame_errors))
+            assert ledger.tally == _links._tally(errors[: ledger.tally.frames], None)
+        assert ledger.tally == _links._tally(errors, frame_errors)
+
+
+def test_the_interval_of_the_bit_error_rate_allows_for_bursts():
+    rng, covered, widths = np.random.default_rng(0), 0, []
+    for _ in range(1000):
+        bursts = rng.geometric(1 / 20, rng.binomial(10_000, 0.01))
+        tally = Tally(10_000, len(bursts), int(bursts.sum()), int((bursts**2).sum()))
+        low, high = error_rate(0, tally, 1000).ber_interval
+        covered += low < 0.01 * 20 / 1000 < high
+        widths.append(high / low)
+    assert 935 <= covered <= 980
+    assert np.median(widths) < 1.9
+
+
+def test_intervals_at_the_extremes():
+    single = error_rate(0, Tally(10**9, 10, 10, 10), 1)
+    assert single.ber_interval == pytest.approx((4.795e-9, 18.39e-9), rel=1e-3)  # Poisson's.
+    none = error_rate(0, Tally(1000, 0, 0, 0), 100)
+    assert none.fer_interval == pytest.approx((0, 3.83e-3), rel=1e-2)
+    assert none.ber_interval == (0, none.fer_interval[1] / 2)
+    for tally in Tally(1, 1, 100, 10_000), Tally(3, 3, 30, 300):
+        point = error_rate(0, tally, 100)
+        assert 0 < point.ber_interval[0] < point.ber <= point.ber_interval[1] <= 1
+
+
+def test_without_limits_a_point_ends_at_100_errors_or_100_000_frames():
+    seen = []
+    curve = sim.turbo_ber(block_size=40, ebn0_db=(0, 9, 0), progress=seen.append)
+    assert (curve.points[0].frame_errors, curve.points[1].frames) == (100, 100_000)
+    assert (len(curve.points), seen[-1].points) == (2, curve.points)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"block_size": 41}, "nearest are 40 and 48"),
+        ({"ebn0_db": []}, "1 to 1000 values"),
+        ({"ebn0_db": [np.nan]}, "ebn0_db must be a finite number"),
+        ({"ebn0_db": "1,2"}, "ebn0_db must hold real numbers"),
+        ({"frames": 0}, "frames must be"),
+        ({"frame_errors": 2.5}, "frame_errors must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"progress": True}, "progress must be a function"),
+        ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "only one of them"),
+    ],
+)
+def test_bad_settings_are_named(change, cause):
+    with pytest.raises(InputError, match=cause):
+        sim.turbo_ber(**SMALL | change)

@@ -1,0 +1,133 @@
+"""Campaigns on a real scheduler with two worker processes, on the loopback interface."""
+
+import contextlib
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+import warpband
+from warpband import BackendError, InputError, sim
+from warpband.sim import _links
+
+distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
+
+from warpband.sim import _cluster  # noqa: E402
+
+CURVE = {"block_size": 512, "ebn0_db": [0.5, 1.0, 1.3], "seed": 3, "backend": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    sim.turbo_ber(**CURVE, frames=1)  # The workers then find the kernels compiled.
+    with _cluster._local(2) as client:
+        yield client
+
+
+def pids(client):
+    return set(client.run(os.getpid).values())
+
+
+@pytest.mark.parametrize("limits", [{"frames": 3000}, {"frames": 6000, "frame_errors": 100}])
+def test_two_workers_count_what_one_process_does(client, limits, monkeypatch):
+    alone = sim.turbo_ber(**CURVE, **limits)
+    monkeypatch.setitem(_links._PIECE_BITS, "cpu", (1 << 16, 1 << 18))
+    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    spread = sim.turbo_ber(**CURVE, **limits, scheduler=client.scheduler.address)
+    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert (spread.points, spread.settings) == (alone.points, alone.settings)
+    assert len(pids(client) - {os.getpid()}) == 2
+    assert all(after[worker] > before[worker] for worker in before)
+
+
+def test_a_killed_worker_changes_no_count(client, monkeypatch):
+    limits = {"frames": 12_000, "frame_errors": 700}
+    alone, killed = sim.turbo_ber(**CURVE, **limits), []
+    monkeypatch.setitem(_links._PIECE_BITS, "cpu", (1 << 19, 1 << 20))
+    start, processes = _cluster.Cluster.start, client.run(os.getpid)
+
+    def start_and_kill(self, piece):
+        start(self, piece)
+        if piece.first > 2000 and not killed:
+            for worker, pieces in client.processing().items():
+                if pieces and not killed:
+                    os.kill(processes[worker], signal.SIGKILL)
+                    killed.append(worker)
+
+    monkeypatch.setattr(_cluster.Cluster, "start", start_and_kill)
+    assert sim.turbo_ber(**CURVE, **limits, scheduler=client).points == alone.points
+    assert killed
+    assert killed[0] not in client.nthreads()
+    client.wait_for_workers(2, timeout=120)
+
+
+def test_prach_conformance_is_the_same_on_a_cluster(client):
+    rows = [r for r in sim.prach_requirements() if (r.config.format, r.ports) == ("C0", 2)][:2]
+    options = {"trials": 1000, "backend": "cpu"}
+    alone = sim.prach_conformance(rows, **options)
+    assert sim.prach_conformance(rows, scheduler=client, **options) == alone
+
+
+def test_a_local_cluster_listens_on_loopback_only_and_has_no_pages(client):
+    processes = [psutil.Process(pid) for pid in {os.getpid(), *pids(client)}]
+    sockets = [c for process in processes for c in process.net_connections()]
+    assert {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    port = client.cluster.scheduler.http_server.port
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/status")
+        assert connection.getresponse().status == 404
+
+
+def test_workers_of_another_version_are_refused(client, monkeypatch):
+    monkeypatch.setattr(warpband, "__version__", "0.0.0")
+    with pytest.raises(BackendError, match=r"not 0\.0\.0; install the same"):
+        sim.turbo_ber(**CURVE, scheduler=client)
+
+
+def test_a_scheduler_that_is_not_there(monkeypatch):
+    monkeypatch.setattr(_cluster, "_CONNECT_S", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(BackendError, match="no Dask scheduler answers"):
+            sim.turbo_ber(**CURVE, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+    for options in {"scheduler": "ftp://127.0.0.1:1"}, {"scheduler": 8786}, {"workers": 0}:
+        with pytest.raises(InputError, match=next(iter(options))):
+            sim.turbo_ber(**CURVE, **options)
+
+
+def test_a_killed_command_leaves_no_worker_and_resumes(client, tmp_path):
+    path = tmp_path / "counts.json"
+    line = "-m warpband turbo ber --block-size 512 --ebn0 1 --seed 3 --backend cpu --workers 2"
+    command = [sys.executable, *line.split(), "--frames", "1e12", "--checkpoint", path]
+
+    def counted():
+        return json.loads(path.read_text())["points"].get("1.0 dB", {}).get("frames", 0)
+
+    with subprocess.Popen(command) as process:
+        try:
+            while not (path.exists() and counted()):
+                assert process.poll() is None
+                time.sleep(0.05)
+            workers = psutil.Process(process.pid).children()
+        finally:
+            process.kill()
+    assert len(workers) >= 2
+    deadline = time.monotonic() + 120
+    while any(running(worker) for worker in workers):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    settings = CURVE | {"ebn0_db": 1, "frames": counted() + 1000}
+    assert sim.turbo_ber(**settings, checkpoint=path).points == sim.turbo_ber(**settings).points
+
+
+def running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,109 @@
+"""The kernels that make frames, against the blocks' encoders and the normal distribution."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from warpband import trellis
+from warpband._runtime import arrays
+from warpband._runtime.backend import place
+from warpband.sim._frames import _reference
+from warpband.sim._frames._plan import Channel, convolutional_plan, turbo_plan
+from warpband.sim._links import source_for
+
+KEY = 0xFEDCBA9876543210
+RECURSIVE = {"generators": (0o23, 0o33), "feedback": 0o23, "constraint_length": 5}
+CODES = {
+    "lte": trellis.preset("lte"),
+    "ccsds": trellis.preset("ccsds"),
+    "punctured": trellis.preset("ieee802.11", rate="5/6"),
+    "wcdma": trellis.preset("wcdma", rate="1/3"),
+    "wcdma, tail-biting": trellis.preset("wcdma", termination="tail-biting"),
+    "recursive": trellis.ConvolutionalCode(**RECURSIVE),
+    "recursive, tail-biting": trellis.ConvolutionalCode(**RECURSIVE, termination="tail-biting"),
+}
+DEVIATION = 4096
+NOISE_ALONE = Channel(0.0, float(DEVIATION))
+
+
+def received(plan, backend, first, count, channel, threads=2):
+    source = source_for(plan, place(backend, threads))
+    with source.active():
+        return arrays.to_host(source.send(KEY, first, count, channel)), source
+
+
+def check_against_the_reference(plan, backend):
+    first, channel = 2**32 - 2, Channel.at(1.0, plan.rate)
+    expected, reference = received(plan, "reference", first, 5, channel)
+    values, source = received(plan, backend, first, 5, channel)
+    assert (values.shape, values.dtype) == (expected.shape, np.int16)
+    assert abs(values - expected).max() <= 1
+    assert np.count_nonzero(values != expected) <= 1 + values.size // 200
+
+    flips = np.random.default_rng(1).random((5, plan.size)) < np.linspace(0, 1, 5)[:, None]
+    xp = pytest.importorskip("cupy") if backend == "cuda" else np
+    errors = xp.zeros(5, np.int32)
+    source.count(xp.asarray(reference._message ^ flips), errors)
+    assert errors.tolist() == flips.sum(axis=1).tolist()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("size", [40, 64, 120, 992, 1024, 1056, 6144])
+def test_turbo_frames_are_the_encoders(fast_backend, size):
+    check_against_the_reference(turbo_plan(size), fast_backend)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", CODES)
+def test_convolutional_frames_are_the_encoders(fast_backend, name):
+    for size in (1, 7, 31, 32, 64, 101, 4099):
+        check_against_the_reference(convolutional_plan(CODES[name], size), fast_backend)
+
+
+def test_a_frame_does_not_depend_on_its_batch(backend):
+    plan, channel = turbo_plan(512), Channel.at(0.0, 1 / 3)
+    whole = received(plan, backend, 0, 200, channel)[0]
+    assert (received(plan, backend, 133, 3, channel, threads=1)[0] == whole[133:136]).all()
+    assert len(np.unique(whole.reshape(200, -1), axis=0)) == 200
+
+
+@pytest.mark.parametrize(
+    ("key", "counter", "words"),
+    [  # The known answers of Random123.
+        (0, (0, 0, 0), "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
+        (2**64 - 1, (2**32 - 1, 2**32 - 1, 2**64 - 1), "408f276d 41c83b0e a20bc7c6 6d5451fd"),
+        (
+            0x299F31D0A4093822,
+            (0x243F6A88, 0x85A308D3, 0x0370734413198A2E),
+            "d16cfe09 94fdcceb 5001e420 24126ea1",
+        ),
+    ],
+)
+def test_the_generator_is_philox(key, counter, words):
+    assert " ".join(f"{int(w):08x}" for w in _reference.philox(key, *counter)) == words
+
+
+def test_messages_are_uniform():
+    plan = convolutional_plan(CODES["recursive"], 8)
+    message = received(plan, "reference", 0, 50_000, NOISE_ALONE)[1]._message
+    assert stats.chisquare(np.bincount(np.packbits(message), minlength=256)).pvalue > 1e-3
+
+
+def test_noise_is_white_and_normal_out_to_five_deviations(fast_backend):
+    plan, counts = turbo_plan(6144), np.zeros(65536, np.int64)
+    for first in range(0, 4000, 500):
+        values = received(plan, fast_backend, first, 500, NOISE_ALONE)[0].reshape(500, -1)
+        counts += np.bincount(values.ravel().view(np.uint16), minlength=65536)
+    below = np.concatenate([[0], np.roll(counts, 32768).cumsum()])
+    edges = DEVIATION * np.arange(-20, 21) // 4
+    observed = np.diff([0, *below[32768 + edges], below[-1]])
+    expected = below[-1] * np.diff([0, *special.ndtr((edges - 0.5) / DEVIATION), 1])
+    assert stats.chisquare(observed, expected).pvalue > 1e-3
+    assert abs(observed - expected)[[0, -1]].max() < 3 * math.sqrt(expected[0])
+
+    quarter, noise = values.shape[1] // 4, values[:100] / DEVIATION
+    for lag in (1, quarter, 2 * quarter, 3 * quarter, values.shape[1]):
+        for moment in (noise.ravel(), (noise.ravel() ** 2 - 1) / math.sqrt(2)):
+            assert abs(np.mean(moment[lag:] * moment[:-lag])) < 4 / math.sqrt(noise.size)
