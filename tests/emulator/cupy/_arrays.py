@@ -27,7 +27,7 @@ class ndarray:
 
     @property
     def data(self):
-        return types.SimpleNamespace(ptr=self.host.ctypes.data if self.size else 0)
+        return types.SimpleNamespace(ptr=self.host.ctypes.data if self.size else 0, device_id=0)
 
     @property
     def device(self):

@@ -19,6 +19,7 @@ _pinned = weakref.WeakValueDictionary()
 
 class Device(contextlib.nullcontext):
     id = 0
+    compute_capability = os.environ.get("WARPBAND_EMULATED_CAPABILITY", "90")
     mem_info = (1 << 32, 1 << 32)
 
     def __init__(self, device=None):

@@ -203,6 +203,19 @@ inline unsigned __byte_perm(unsigned a, unsigned b, unsigned picks) {
   return result;
 }
 
+inline float __saturatef(float a) { return fminf(fmaxf(a, 0), 1); }
+inline unsigned __dp2a_lo(unsigned a, unsigned b, unsigned c) { return (a & 0xffff) * (b & 255) + (a >> 16) * (b >> 8 & 255) + c; }
+
+// Pairs of 16-bit integers, which wrap.
+#define PAIRS(name, T, result)                                                      \
+  inline unsigned name(unsigned p, unsigned q, unsigned r = 0) {                    \
+    const auto one = [](T a, T b, T c) { return unsigned(uint16_t(result)); };      \
+    return one(p, q, r) | one(p >> 16, q >> 16, r >> 16) << 16;                     \
+  }
+PAIRS(__vadd2, short, a + b) PAIRS(__vsub2, short, a - b) PAIRS(__vminu2, uint16_t, min(a, b))
+PAIRS(__viaddmax_s16x2, short, max(short(a + b), c))
+PAIRS(__viaddmin_s16x2_relu, short, max(min(short(a + b), c), 0))
+
 // Half precision.
 using __half = _Float16;
 struct alignas(4) __half2 { __half x, y; };

@@ -1,8 +1,7 @@
 """One GPU and stream as an object uses them: kernels, launches and graphs."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ class Kernel:
         A Python int goes as ``int``, a float as ``float`` and None as a null pointer. Anything
         wider goes as a NumPy scalar.
         """
-        values = tuple(_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in args)
+        values = tuple([_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in args])
         blocks = grid if isinstance(grid, tuple) else (grid,)
         self.function(blocks, (threads,), values, shared_mem=shared)
 
@@ -64,38 +63,30 @@ class Gpu:
         facts = self.device.attributes
         self.multiprocessors: int = facts["MultiProcessorCount"]
         self.shared_limit: int = facts["MaxSharedMemoryPerBlockOptin"]
+        self.has_dpx: bool = self.device.compute_capability == "90"
+        """Whether one instruction adds and compares pairs of int16. Other GPUs emulate that."""
         self._owner = stream  # Another library's stream lives only as long as its object.
-        self._last: Any = None
+        self.last_stream: Any = None
         with self.device:
             self.stream = _as_cupy_stream(stream)
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[Any]:
-        """Make the device and stream current, and yield the stream.
+    def active(self) -> "_Active":
+        """A context that makes the device and stream current, and gives the stream.
 
         When the stream differs from the last call's, it first waits for that one: the calls of
         one object share their workspace.
         """
-        with self.device, self.stream or cp.cuda.get_current_stream() as stream:
-            if self._last is not None and self._last.ptr != stream.ptr:
-                stream.wait_event(self._last.record())
-            self._last = stream
-            try:
-                yield stream
-            except cp.cuda.memory.OutOfMemoryError as error:
-                raise BackendError(
-                    f"GPU {self.device.id} is out of memory ({error}). Pass a smaller batch, "
-                    "or host arrays, which go through in pieces."
-                ) from error
+        return _Active(self)
 
     def contiguous(self, name: str, array: Any, dtype: Any = None) -> Any:
         """A GPU array in C order as ``dtype``, once it is known to lie on this device."""
-        if array.size and array.device.id != self.device.id:
+        if array.data.device_id != self.device.id and array.size:
             raise InputError(
                 f"{name} lies on GPU {array.device.id}, but this object works on GPU "
                 f"{self.device.id}; choose it with device="
             )
-        return cp.ascontiguousarray(array, dtype)
+        ready = array.flags.c_contiguous and array.ndim and (dtype is None or array.dtype == dtype)
+        return array if ready else cp.ascontiguousarray(array, dtype)
 
     def kernel(self, program: Program, name: str) -> Kernel:
         """The kernel ``name`` of a program, compiled on first use and cached on disk."""
@@ -113,6 +104,37 @@ class Gpu:
             graph.upload(stream)
             stream.synchronize()
         return graph
+
+
+class _Active:
+    """Written out, since a generator's context would be a good part of a short call."""
+
+    __slots__ = ("_entered", "_gpu")
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._entered: tuple[Any, ...] = ()
+
+    def __enter__(self) -> Any:
+        gpu = self._gpu
+        if cp.cuda.runtime.getDevice() != gpu.device.id:
+            self._entered = (gpu.device.__enter__(),)
+        if gpu.stream is not None:
+            self._entered = (gpu.stream.__enter__(), *self._entered)
+        stream, last = cp.cuda.get_current_stream(), gpu.last_stream
+        gpu.last_stream = stream
+        if last is not stream and last is not None and last.ptr != stream.ptr:
+            stream.wait_event(last.record())
+        return stream
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        for context in self._entered:
+            context.__exit__(None, None, None)
+        if error is not None and isinstance(error, cp.cuda.memory.OutOfMemoryError):
+            raise BackendError(
+                f"GPU {self._gpu.device.id} is out of memory ({error}). Pass a smaller batch, "
+                "or host arrays, which go through in pieces."
+            ) from error
 
 
 @functools.cache
