@@ -15,6 +15,7 @@ from warpband.report import _axes
 
 _SPECTRUM_POINTS = 512  # Finer bins are averaged: they would show only the estimate's noise.
 _RANGE_DB = 90
+_UNITS = ("MHz", 1e6), ("kHz", 1e3), ("Hz", 1)
 _CLOUD_SAMPLES = 6000
 _CURVE_BINS = 40
 
@@ -22,25 +23,25 @@ _CURVE_BINS = 40
 def plot_spectra(
     signals: Mapping[str, Any],
     *,
-    sample_rate_hz: float,
+    sample_rate_hz: float | None,
     bandwidth_hz: float | None = None,
     frame_length: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The spectrum of each one-antenna signal, by label, relative to its own level in the band.
 
-    ``bandwidth_hz`` shades the band. Frames are those of `dpd.spectrum`.
+    ``bandwidth_hz`` shades the band. With a sample rate of None, frequencies are shares of it.
+    Frames are those of `dpd.spectrum`.
     """
-    rate_hz = checks.positive("sample_rate_hz", sample_rate_hz)
+    rate_hz = 1 if sample_rate_hz is None else checks.positive("sample_rate_hz", sample_rate_hz)
     if bandwidth_hz is not None:
         bandwidth_hz = checks.number("bandwidth_hz", bandwidth_hz, 0, rate_hz)
     spectra = [
         (label, dpd.spectrum(_one(signal), sample_rate_hz=rate_hz, frame_length=frame_length))
         for label, signal in _axes.named("signals", signals)
     ]
-    unit, unit_hz = (
-        ("MHz", 1e6) if rate_hz >= 4e6 else ("kHz", 1e3) if rate_hz >= 4e3 else ("Hz", 1)
-    )
+    unit, unit_hz = next(each for each in _UNITS if rate_hz > 4 * each[1] or each[1] == 1)
+    unit = "share of the sample rate" if sample_rate_hz is None else unit
     ax = _axes.given_or_new(ax)
     for label, spectrum in spectra:
         power = 10 ** (spectrum.power_db / 10)
@@ -56,7 +57,7 @@ def plot_spectra(
         ax.axvspan(-edge, edge, color=_axes.MUTED, alpha=0.12, lw=0, zorder=0)
     ax.set_xlim(-rate_hz / 2 / unit_hz, rate_hz / 2 / unit_hz)
     ax.set_ylim(max(ax.dataLim.y0 - 3, -_RANGE_DB), ax.dataLim.y1 + 4)
-    return _axes.finish(ax, f"Frequency from the centre ({unit})", "Relative power density (dB)")
+    return _axes.finish(ax, f"Frequency offset ({unit})", "Relative power density (dB)")
 
 
 def plot_am_am(pairs: Mapping[str, tuple[Any, Any]], *, ax: Axes | None = None) -> Axes:

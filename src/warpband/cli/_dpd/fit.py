@@ -1,5 +1,6 @@
 """``warpband dpd fit``."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ from warpband._runtime.errors import InputError
 from warpband.cli import _common, _files
 from warpband.cli._common import Backend, Json, Threads, figure
 from warpband.cli._files import Channels, Dtype, SampleRate
+from warpband.cli._report import ReportFile, ran_on
 
 if TYPE_CHECKING:
     from warpband.dpd import Basis
@@ -26,6 +28,7 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The model file to write (.npz).")
     ] = None,
+    report: ReportFile = None,
     sample_rate: SampleRate = None,
     bandwidth: Annotated[
         float | None, typer.Option(help="Of the signal, in Hz. It adds ACLR and EVM.")
@@ -76,7 +79,7 @@ def fit(
 
     if output and output.suffix.lower() in (".csv", ".mat", ".bin"):
         raise InputError(f"-o must name an .npz file, got {output}; `dpd export` converts that")
-    _files.guard([output], [sent, captured])
+    _files.guard([output, report and report.path], [sent, captured])
     basis = _basis(order, taps, look_ahead=look_ahead, lag=lag, lead=lead, even_orders=even_orders)
     facts = machine(backend, threads)
     signals = fitting.read_pair(
@@ -105,7 +108,19 @@ def fit(
     if json:
         _common.print_json(result)
     else:
-        _print(result)
+        for table in _tables(result):
+            _common.print_table(*table)
+        print(f"Wrote {output}" if output else "Give -o to keep the model.")
+    if report:
+        from warpband.cli._report.fit import add_antennas, headlines
+
+        files = {"Sent": sent, "Captured": captured or sent, "Model": output or "not kept"}
+        with report.page("Predistorter fit", files | ran_on(facts)) as page:
+            page.add_headlines(headlines(done))
+            for title, header, rows in _tables(result):
+                page.add_text(title)
+                page.add_table(header, rows)
+            add_antennas(page, done)
 
 
 def _basis(order: int | None, taps: int | None, **further: Any) -> "Basis | None":
@@ -118,11 +133,11 @@ def _basis(order: int | None, taps: int | None, **further: Any) -> "Basis | None
     return None
 
 
-def _print(result: dict[str, Any]) -> None:
+def _tables(result: dict[str, Any]) -> Iterator[tuple[str, Sequence[str], Iterable[Sequence[Any]]]]:
     from warpband.cli._dpd.fitting import STAGES
 
     antennas = list(enumerate(result["antennas"]))
-    _common.print_table(
+    yield (
         f"{result['terms']} terms, from {result['samples']} samples on {result['backend']}",
         (">antenna", ">delay, samples", ">coherence", ">target gain", ">power given up, dB"),
         (
@@ -136,7 +151,7 @@ def _print(result: dict[str, Any]) -> None:
     names = list(result["antennas"][0]["measured"])
     judge_db = max(own["amplifier_model_nmse_db"] for _, own in antennas)
     titles = {"nmse_db": "NMSE", "aclr_lower_db": "ACLR below", "aclr_upper_db": "ACLR above"}
-    _common.print_table(
+    yield (
         f"In dB. Simulated through a model of the amplifier (NMSE {judge_db:.1f}) from the same "
         "capture,\nwhich flatters the predistorter: confirm it on the bench.",
         (">antenna", "output", *(f">{titles.get(name, 'EVM')}" for name in names)),
@@ -146,4 +161,3 @@ def _print(result: dict[str, Any]) -> None:
             for stage, label in STAGES.items()
         ),
     )
-    print(f"Wrote {result['output']}" if result["output"] else "Give -o to keep the model.")

@@ -6,35 +6,40 @@ from warpband import report
 from warpband._runtime.arrays import HostArray
 from warpband.report._axes import COLOURS, MUTED
 
+_AFTER, _BEFORE, _BETWEEN = COLOURS[:3]
+
 
 def add_plots(
     page: report.Report,
     sent: HostArray,
     outputs: dict[str, HostArray],
     *,
-    sample_rate_hz: float,
+    sample_rate_hz: float | None,
     bandwidth_hz: float | None,
     frame_length: int | None = None,
 ) -> None:
-    """One antenna's ``outputs`` before and after, by label, each aligned with ``sent``."""
+    """One antenna's ``outputs`` by label, aligned with ``sent``: first before, and last after."""
 
-    def axes(caption: str, *first: str) -> Axes:
+    def axes(caption: str, *colours: str) -> Axes:
         ax = page.add_plot(caption)
-        ax.set_prop_cycle(color=[*first, COLOURS[1], COLOURS[0], *COLOURS[2:]])
+        ax.set_prop_cycle(color=colours)
         return ax
 
-    shaded = " The band is shaded; what lies beside it leaks into other channels."
+    before, *between, after = outputs
+    caption = "Spectra, each relative to its own level."
+    if bandwidth_hz:
+        caption += " The band is shaded; what lies beside it leaks into other channels."
     report.plot_spectra(
         {"input": sent} | outputs,
         sample_rate_hz=sample_rate_hz,
         bandwidth_hz=bandwidth_hz,
         frame_length=frame_length,
-        ax=axes("Spectra, each relative to its own level." + shaded * bool(bandwidth_hz), MUTED),
+        ax=axes(caption, MUTED, _BEFORE, *[_BETWEEN] * len(between), _AFTER),
     )
     page.add_text(
         "Below, dots are samples and lines their means. A linear amplifier follows the dashes: a "
         "bend is static distortion, and the scatter about it is memory and noise."
     )
-    pairs = {label: (sent, output) for label, output in outputs.items()}
-    report.plot_am_am(pairs, ax=axes("AM/AM."))
-    report.plot_am_pm(pairs, ax=axes("AM/PM."))
+    pairs = {label: (sent, outputs[label]) for label in (before, after)}
+    report.plot_am_am(pairs, ax=axes("AM/AM: the output's magnitude.", _BEFORE, _AFTER))
+    report.plot_am_pm(pairs, ax=axes("AM/PM: the output's phase.", _BEFORE, _AFTER))
