@@ -125,8 +125,8 @@ def complex_from_pairs(pairs: Array) -> Array:
     return values.view(np.complex64)[..., 0]
 
 
-def _layout(config: Config, rate_hz: float, first_bin: int | None) -> tuple[int, HostArray, int]:
-    """The transform's size, the occasion's bins in it, and the prefix in samples."""
+def symbol_samples(config: Config, rate_hz: float) -> int:
+    """The size of the transform at this sample rate."""
     config = checks.instance("config", config, Config)
     exact = checks.positive("sample_rate_hz", rate_hz) / config.spacing_hz
     size, length = round(exact), config.length
@@ -137,6 +137,12 @@ def _layout(config: Config, rate_hz: float, first_bin: int | None) -> tuple[int,
             f"the PRACH spacing of {config.spacing_hz} Hz times a whole number from {length} to "
             f"{MAX_SYMBOL_SAMPLES}",
         )
+    return size
+
+
+def _layout(config: Config, rate_hz: float, first_bin: int | None) -> tuple[int, HostArray, int]:
+    """The transform's size, the occasion's bins in it, and the prefix in samples."""
+    size, length = symbol_samples(config, rate_hz), config.length
     lowest = -(length // 2) if first_bin is None else first_bin
     lowest = checks.integer("first_bin", lowest, -(size // 2), (size + 1) // 2 - length)
     return size, (lowest + np.arange(length)) % size, round(config.prefix_s * rate_hz)

@@ -9,9 +9,8 @@ from warpband.prach._cell.cell import Cell
 from warpband.prach._cell.schedule import Schedule
 from warpband.prach._cell.settings import Settings
 from warpband.prach._config import Config
-from warpband.prach._fronthaul.packing import MAX_BLOCKS, Packing
+from warpband.prach._fronthaul.packing import MAX_BLOCKS, Packing, guard
 from warpband.prach._tables import FORMATS, LONG, PREAMBLES
-from warpband.prach._waveform import placements
 
 _CELL_SECTIONS = ("cell_cfg", "cells", "ru_sdr", "ru_ofh")
 _DEFAULT_INDEX = {"fdd": 16, "tdd": 159, "fr2": 112}
@@ -107,7 +106,7 @@ def _over_fronthaul(cell: Cell, radio: Settings) -> Cell:
     packing = Packing(
         bits=radio.integer("compr_bitwidth_prach", 8, 16, 9),
         block_floating_point=checks.choice("compr_method_prach", method, ("bfp", "none")) == "bfp",
-        first_subcarrier=placements(cell.config)[cell.uplink_spacing_hz or 0][1],
+        first_subcarrier=guard(cell.config, cell.uplink_spacing_hz),
     )
     return replace(
         cell,

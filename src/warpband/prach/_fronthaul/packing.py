@@ -8,6 +8,8 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import INT16_FULL_SCALE, HostArray
 from warpband._runtime.errors import InputError
+from warpband.prach._config import Config
+from warpband.prach._waveform import placements
 
 BLOCK_SUBCARRIERS = 12
 MAX_BLOCKS = 275
@@ -42,6 +44,9 @@ class Packing:
                 "first_subcarrier", self.first_subcarrier, 0, _MAX_SUBCARRIERS - 1
             ),
         )
+
+    def __str__(self) -> str:
+        return f"{'bfp' if self.block_floating_point else 'none'}{self.bits}"
 
     @property
     def block_bytes(self) -> int:
@@ -103,3 +108,26 @@ class Packing:
         whole = np.rint(mantissas).clip(-limit, limit - 1).astype(np.int16)
         bits = whole[..., None] >> np.arange(self.bits, dtype=np.int16)[::-1] & 1
         return np.packbits(bits.reshape(*whole.shape[:-1], _BLOCK_VALUES * self.bits), axis=-1)
+
+
+def packings(first_subcarrier: int) -> list[Packing]:
+    """Every packing. No two have blocks of one size."""
+    return [
+        Packing(bits=bits, block_floating_point=floating, first_subcarrier=first_subcarrier)
+        for floating in (True, False)
+        for bits in range(8, 17)
+    ]
+
+
+def guard(config: Config, uplink_spacing_hz: float | None = None) -> int:
+    """k-bar. For formats 0 to 3 it depends on the spacing of the uplink data."""
+    guards = {spacing: k_bar for spacing, (_, k_bar) in placements(config).items()}
+    if guards and uplink_spacing_hz is not None:
+        return guards[checks.choice("the uplink's spacing", uplink_spacing_hz, guards)]
+    if len(set(guards.values())) == 1:
+        return next(iter(guards.values()))
+    cases = "; ".join(f"{k} with uplink data at {hz // 1000} kHz" for hz, k in guards.items())
+    raise InputError(
+        f"first_subcarrier must be given for format {config.format} at {config.spacing_hz} Hz"
+        + (f": it is {cases}" if cases else "")
+    )

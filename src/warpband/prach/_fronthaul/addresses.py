@@ -1,0 +1,22 @@
+"""Checks of the addresses that users give."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from warpband._runtime import checks
+from warpband.prach._detection._plan import MAX_PORTS
+
+
+def streams(eaxc: Iterable[int]) -> tuple[int, ...]:
+    listed = list(itertools.islice(eaxc, MAX_PORTS + 1)) if isinstance(eaxc, Iterable) else []
+    found = tuple(checks.integer("each of eaxc", stream, 0, 0xFFFF) for stream in listed)
+    if not 0 < len(set(found)) == len(found) <= MAX_PORTS:
+        raise checks.refusal("eaxc", eaxc, f"1 to {MAX_PORTS} different numbers, such as [4, 5]")
+    return found
+
+
+def mac(radio: str) -> bytes:
+    if not (isinstance(radio, str) and re.fullmatch(r"(?i)([0-9a-f]{2}[:-]){5}[0-9a-f]{2}", radio)):
+        raise checks.refusal("radio", radio, "a MAC address such as 02:00:00:00:00:01")
+    return bytes.fromhex(re.sub("[:-]", "", radio))

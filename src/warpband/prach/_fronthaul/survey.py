@@ -1,0 +1,180 @@
+"""A first look at a capture: which streams carry the PRACH, and how its occasions lie in them."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warpband._runtime.errors import InputError
+from warpband.prach._cell.schedule import SLOT_SYMBOLS, duration_symbols
+from warpband.prach._config import Config
+from warpband.prach._detection._plan import MAX_PORTS
+from warpband.prach._fronthaul.packets import Message, Packets
+from warpband.prach._fronthaul.packing import Packing
+from warpband.prach._fronthaul.sections import Layout, Request, Section, layout_of, requests
+from warpband.prach._tables import LONG
+
+SURVEYED_MESSAGES = 4096
+MAX_SIDE_BY_SIDE = 8  # msg1-FDM
+_LAYOUT_SAMPLES = 64
+_FILTERS = {1: "formats 0 to 2", 2: "format 3"} | dict.fromkeys((3, 6, 7), "the short formats")
+
+
+def filter_index(config: Config) -> int:
+    """O-RAN.WG4.CUS Table 7.5.2.3-2."""
+    return {1250: 1, 5000: 2}.get(config.spacing_hz, 3)
+
+
+def width_of(config: Config, packing: Packing) -> int:
+    """The blocks that a radio sends for an occasion, with the guard above the sequence."""
+    return -(-packing.blocks(config.length) // 12) * 12
+
+
+class Streams(NamedTuple):
+    """The PRACH of one radio."""
+
+    radio: bytes
+    eaxc: tuple[int, ...]
+    others: tuple[int, ...]
+    """Its PRACH streams that were not asked for."""
+    marked: bool
+    """Whether the radio sets a PRACH filter index, as it should."""
+
+    def own(self, message: Message) -> bool:
+        return message.eaxc in self.eaxc and message.radio in (self.radio, None)
+
+    def is_prach(self, message: Message) -> bool:
+        return message.filter_index in _FILTERS or not (self.marked or message.control)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where the occasions lie in a slot."""
+
+    first_symbol: int
+    stride: int
+    """In symbols, from one occasion to the next."""
+    in_turn: int
+    first_block: int
+    width: int
+    side_by_side: int
+    by_section: bool
+    """Whether occasions share their block numbers, and differ in their section's."""
+
+
+class Survey(NamedTuple):
+    streams: Streams
+    layout: Layout
+    packing: Packing
+    grid: Grid
+
+
+def survey(
+    packets: Packets,
+    config: Config,
+    packing: Packing | None,
+    first_subcarrier: int,
+    eaxc: tuple[int, ...] | None,
+    radio: bytes | None,
+) -> Survey:
+    sample = _sample(packets, eaxc, radio)
+    if all(message.control for message in sample):
+        sender = f" from {radio.hex(':')}" if radio else ""
+        raise InputError(
+            f"it has no uplink PRACH samples{sender} among its {packets.count} packets"
+            + (", only requests for them" if sample else "")
+            + ("" if sample or eaxc else "; if the radio does not mark them, give their eAxC")
+        )
+    streams = _streams(sample, eaxc)
+    sample = [message for message in sample if streams.own(message) and streams.is_prach(message)]
+    kinds = {_FILTERS[m.filter_index] for m in sample if m.filter_index in _FILTERS}
+    if kinds and _FILTERS[filter_index(config)] not in kinds:
+        raise InputError(f"its packets are marked for {min(kinds)}, not for format {config.format}")
+    answers = [message for message in sample if not message.control]
+    width = width_of(config, packing or Packing(first_subcarrier=first_subcarrier))
+    spread = answers[:: -(-len(answers) // _LAYOUT_SAMPLES)]
+    layout = layout_of(spread, packing, first_subcarrier, width)
+    parts = [(m, s) for m in answers for s in (layout.read(m) or ([], 0))[0]]
+    widest = max((section.packing for _, section in parts), key=lambda p: (p.bits, p.block_bytes))
+    asked_for = [request for m in sample if m.control for request in requests(m)]
+    return Survey(streams, layout, widest, _grid(parts, asked_for, config, widest))
+
+
+def _sample(
+    packets: Iterable[Message], eaxc: tuple[int, ...] | None, radio: bytes | None
+) -> list[Message]:
+    """The first PRACH messages, with the unmarked ones of streams that are said to carry it."""
+    sample: list[Message] = []
+    named = set(eaxc or ())
+    for message in packets:
+        if radio and message.radio not in (radio, None):
+            continue
+        marked = message.filter_index in _FILTERS
+        if marked and message.control:
+            named.add(message.eaxc)
+        if marked or (message.eaxc in named and not message.control):
+            sample.append(message._replace(body=message.body[:16_384]))
+            if len(sample) == SURVEYED_MESSAGES:
+                break
+    return sample
+
+
+def _streams(sample: Sequence[Message], eaxc: tuple[int, ...] | None) -> Streams:
+    answers = [message for message in sample if not message.control]
+    marked = [message for message in answers if message.filter_index in _FILTERS]
+    found = {(message.radio or b"", message.eaxc) for message in marked or answers}
+    radios = sorted({radio for radio, stream in found if eaxc is None or stream in eaxc})
+    if not radios:
+        listed = _listed(sorted({stream for _, stream in found}))
+        raise InputError(f"its PRACH is on eAxC {listed}, not on {_listed(eaxc or ())}")
+    if len(radios) > 1:
+        listed = _listed([radio.hex(":") for radio in radios])
+        raise InputError(f"it has the PRACH of {len(radios)} radios; give one of {listed}")
+    asked = {m.eaxc for m in sample if m.control and m.radio == radios[0]}
+    present = sorted({stream for radio, stream in found if radio == radios[0]} | asked)
+    if eaxc is None and len(present) > MAX_PORTS:
+        raise InputError(f"it has {len(present)} PRACH streams; give at most {MAX_PORTS} eAxC")
+    chosen = eaxc or tuple(present)
+    return Streams(radios[0], chosen, tuple(s for s in present if s not in chosen), bool(marked))
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:8])) + ", ..." * (len(items) > 8)
+
+
+def _grid(
+    parts: Sequence[tuple[Message, Section]],
+    asked_for: Sequence[Request],
+    config: Config,
+    packing: Packing,
+) -> Grid:
+    """Requests show where occasions begin even if their first packets are lost."""
+    symbols = {section.symbol for _, section in parts}
+    first_symbol = min(symbols | {request.symbol for request in asked_for})
+    stride = config.symbols if config.length == LONG else duration_symbols(config.format)
+    if config.length == LONG and max(symbols) - first_symbol >= stride:
+        first_symbol = min(symbols)  # Radios number a long format's symbols as they please.
+    if any((symbol - first_symbol) % stride >= config.symbols for symbol in symbols):
+        stride = config.symbols  # The radio does not count the guard time.
+    span = max(symbols) - first_symbol + 1
+    in_turn = -(-span // stride)
+    end = first_symbol + (in_turn - 1) * stride + config.symbols
+    if in_turn > 1 and (config.length == LONG or end > SLOT_SYMBOLS):
+        raise InputError(
+            f"it has {span} PRACH symbols in a slot ({first_symbol} to {max(symbols)}), but format "
+            f"{config.format} has {config.symbols}"
+        )
+
+    width, needed = width_of(config, packing), packing.blocks(config.length)
+    lowest = min(section.first for _, section in parts)
+    top = max(section.first + (section.count or width) for _, section in parts)
+    starts = [request.first for request in asked_for if request.first <= lowest]
+    first_block = min(starts, default=0 if top <= width else lowest)
+    side_by_side = min(max((top - first_block - needed) // width + 1, 1), MAX_SIDE_BY_SIDE)
+    numbers = collections.defaultdict(set)
+    for m, section in parts:
+        numbers[m.frame, m.subframe, m.slot, m.eaxc, section.symbol, section.first].add(
+            section.number
+        )
+    by_section = 2 * sum(len(each) > 1 for each in numbers.values()) > len(numbers)
+    return Grid(first_symbol, stride, in_turn, first_block, width, side_by_side, by_section)

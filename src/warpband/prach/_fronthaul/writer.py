@@ -1,0 +1,151 @@
+"""Writes occasions as a capture of the packets between a base station and its radio."""
+
+import collections
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from warpband._runtime import arrays, checks, files
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.prach._cell.schedule import SLOT_SYMBOLS
+from warpband.prach._config import Config
+from warpband.prach._fronthaul import addresses, packets, sections
+from warpband.prach._fronthaul.packing import BLOCK_SUBCARRIERS, MAX_BLOCKS, Packing
+from warpband.prach._fronthaul.survey import filter_index, width_of
+from warpband.prach._scan import MAX_TIME_S
+from warpband.prach._tables import BASE_RATE_HZ, LONG
+
+_BASE_STATION = bytes.fromhex("020000000002")
+_MTU, _SHORTEST_FRAME = 1500, 60
+_SPACING_CODES = {1250: 12, 5000: 14, 15_000: 0, 30_000: 1, 60_000: 2, 120_000: 3}
+_REQUEST_LEAD_S = 400e-6
+_EPOCH_S = 1.0  # Leaves room for the first request.
+
+
+def write_capture(
+    path: files.PathLike,
+    occasions: Iterable[tuple[float, Any]],
+    config: Config,
+    *,
+    packing: Packing,
+    eaxc: Iterable[int],
+    compression_header: bool = False,
+    vlan: int | None = None,
+    radio: str = "02:00:00:00:00:01",
+) -> None:
+    """Write pcapng if the name ends so, else pcap: a request of section type 3, then the answer.
+
+    Args:
+        occasions: Pairs of a time since the start of frame 0, which gives the slot and the symbol,
+            and complex ``[ports, symbols, length]`` with a full scale of 1.
+        eaxc: The stream of each port.
+        compression_header: Whether each section carries ``udCompHdr``.
+    """
+    import dpkt
+
+    link = _Link(
+        checks.instance("config", config, Config),
+        checks.instance("packing", packing, Packing),
+        addresses.streams(eaxc),
+        checks.flag("compression_header", compression_header),
+        None if vlan is None else checks.integer("vlan", vlan, 0, 4094),
+        addresses.mac(radio),
+    )
+    module = dpkt.pcapng if files.as_path(path).suffix.lower() == ".pcapng" else dpkt.pcap
+    with files.replacing(path) as file:
+        writer = module.Writer(file, snaplen=0xFFFF)
+        for time_s, occasion in occasions:
+            start_s = checks.number("an occasion's time", time_s, 0, MAX_TIME_S)
+            for after_s, packet in link.packets(start_s, occasion):
+                # dpkt would round a fraction up to a whole second without carrying it.
+                writer.writepkt(packet, round(_EPOCH_S + start_s + after_s, 6))
+
+
+class _Link:
+    def __init__(
+        self,
+        config: Config,
+        packing: Packing,
+        eaxc: tuple[int, ...],
+        compression_header: bool,
+        vlan: int | None,
+        radio: bytes,
+    ) -> None:
+        checks.choice("spacing_hz on a fronthaul", config.spacing_hz, _SPACING_CODES)
+        self._config, self._packing, self._eaxc, self._radio = config, packing, eaxc, radio
+        self._width = min(width_of(config, packing), MAX_BLOCKS)
+        self._compression = sections.compression_header(packing)
+        self._header = bytes([self._compression, 0]) * compression_header
+        tag = () if vlan is None else (packets.VLAN, vlan)
+        self._protocol = struct.pack(f">{len(tag) + 1}H", *tag, packets.ECPRI)
+        self._sequences: collections.Counter[tuple[int, int]] = collections.Counter()
+
+    def packets(self, start_s: float, occasion: Any) -> Iterator[tuple[float, bytes]]:
+        """An occasion's packets, each with its time after the occasion's start."""
+        config, data = self._config, self._packed(occasion)
+        slots_in_ms = 1 if config.length == LONG else config.spacing_hz // 15_000
+        slots, first = divmod(round(start_s * 1000 * slots_in_ms * SLOT_SYMBOLS), SLOT_SYMBOLS)
+        if first + config.symbols > SLOT_SYMBOLS:
+            raise InputError(
+                f"an occasion at {start_s:g} s begins at symbol {first}, so its {config.symbols} "
+                "symbols do not fit in the slot"
+            )
+        milliseconds, slot = divmod(slots, slots_in_ms)
+        frame, when = milliseconds // 10 % 256, milliseconds % 10 << 12 | slot << 6 | first
+        request = self._request(start_s - slots / (1000 * slots_in_ms))
+        for stream in self._eaxc:
+            yield (
+                -_REQUEST_LEAD_S,
+                self._packet(packets.CONTROL_PLANE, stream, frame, when, request),
+            )
+        room = _MTU - packets.HEADER.size - sections.SECTION.size - len(self._header)
+        step = room // self._packing.block_bytes
+        for symbol in range(config.symbols):
+            after_s = config.prefix_s + (symbol + 1) / config.spacing_hz
+            for stream, blocks in zip(self._eaxc, data[:, symbol], strict=True):
+                for low in range(0, self._width, step):
+                    part = blocks[low : low + step]
+                    body = (
+                        sections.SECTION.pack(low << 8 | len(part)) + self._header + part.tobytes()
+                    )
+                    yield (
+                        after_s,
+                        self._packet(packets.USER_PLANE, stream, frame, when + symbol, body),
+                    )
+
+    def _packed(self, occasion: Any) -> HostArray:
+        values = arrays.intake("each occasion", occasion, "c")
+        shape = [len(self._eaxc), self._config.symbols, self._config.length]
+        if list(values.shape) != shape:
+            raise checks.refusal("each occasion's shape", list(values.shape), str(shape))
+        data = self._packing.pack(values)
+        return np.pad(data, ((0, 0), (0, 0), (0, self._width - data.shape[2]), (0, 0)))
+
+    def _request(self, into_slot_s: float) -> bytes:
+        """One section of type 3, for an occasion in the middle of the carrier."""
+        config = self._config
+        offset = round((max(into_slot_s, 0) + config.prefix_s) * BASE_RATE_HZ)
+        structure = (config.length - 1).bit_length() << 4 | _SPACING_CODES[config.spacing_hz]
+        common = struct.pack(">BBHBHB", 1, 3, offset, structure, 0, self._compression)
+        half_subcarriers = -self._width * BLOCK_SUBCARRIERS
+        blocks = self._width if self._width < 256 else 0
+        return common + struct.pack(
+            ">IHHi", blocks, 0xFFF0 | config.symbols, 0, half_subcarriers << 8
+        )
+
+    def _packet(self, plane: int, stream: int, frame: int, when: int, body: bytes) -> bytes:
+        sequence = self._sequences[plane, stream] % 256
+        self._sequences[plane, stream] += 1
+        size, purpose = len(body) + packets.COUNTED_HEADER_BYTES, 0x10 | filter_index(self._config)
+        header = packets.HEADER.pack(
+            0x10, plane, size, stream, sequence, 0x80, purpose, frame, when
+        )
+        ends = (
+            _BASE_STATION + self._radio
+            if plane == packets.USER_PLANE
+            else self._radio + _BASE_STATION
+        )
+        return (ends + self._protocol + header + body).ljust(_SHORTEST_FRAME, b"\0")

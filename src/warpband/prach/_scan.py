@@ -1,0 +1,112 @@
+"""Split 8: the occasions of a long recording, one after another."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from warpband._runtime import arrays, checks
+from warpband._runtime.arrays import Array
+from warpband._runtime.errors import InputError
+from warpband.prach._cell.schedule import Schedule, Timing
+from warpband.prach._config import Config
+from warpband.prach._detector import Detector
+from warpband.prach._results import Result
+from warpband.prach._waveform import demodulate, symbol_samples
+
+MAX_TIME_S = 1e6
+
+
+class ScannedOccasion(NamedTuple):
+    """One occasion of a recording."""
+
+    time_s: float
+    """When its prefix begins, after the first sample. A preamble arrives its delay later."""
+    result: Result
+    occasion: Array
+    """complex64 ``[ports, symbols, length]``."""
+
+
+def scan(
+    recording: Any,
+    detector: Detector,
+    *,
+    sample_rate_hz: float | None = None,
+    period_s: float | None = None,
+    schedule: Schedule | None = None,
+    offset_s: float = 0.0,
+    first_bin: int | None = None,
+    frequency_offset_hz: float = 0.0,
+) -> Iterator[ScannedOccasion]:
+    """Search each occasion whose symbols lie wholly in a recording.
+
+    Args:
+        recording: Samples as `demodulate` takes them, or a file from ``warpband.io.open``, of which
+            only the occasions are read.
+        sample_rate_hz: By default, the file's.
+        period_s: From one occasion to the next. With neither this nor a schedule, there is one.
+        schedule: The occasions of a configuration index, in place of a period.
+        offset_s: When the first occasion's prefix begins or, with a schedule, frame 0 does. It is
+            negative if that was before the recording.
+        first_bin, frequency_offset_hz: As in `demodulate`.
+    """
+    config = checks.instance("detector", detector, Detector).config
+    source = recording if hasattr(recording, "read") else _InMemory(recording)
+    stated = source.sample_rate_hz if sample_rate_hz is None else sample_rate_hz
+    rate = checks.positive("sample_rate_hz", stated)
+    size = config.symbols * symbol_samples(config, rate)
+    times = timings(config, period_s, schedule, offset_s)
+
+    def occasions() -> Iterator[ScannedOccasion]:
+        for start_s, prefix_s in times:
+            first = round((start_s + prefix_s) * rate)
+            if first + size > source.length:
+                return
+            if first >= 0:
+                occasion = demodulate(
+                    source.read(first, size),
+                    config,
+                    sample_rate_hz=rate,
+                    first_bin=first_bin,
+                    start=0,
+                    frequency_offset_hz=frequency_offset_hz,
+                )
+                yield ScannedOccasion(start_s, detector.detect(occasion), occasion)
+
+    return occasions()
+
+
+def timings(
+    config: Config, period_s: float | None, schedule: Schedule | None, offset_s: float
+) -> Iterator[Timing]:
+    """The occasions that `scan`'s arguments describe, from shortly before time 0 on."""
+    offset = checks.number("offset_s", offset_s, -MAX_TIME_S, MAX_TIME_S)
+    if period_s is None and schedule is None:
+        return iter([Timing(offset, config.prefix_s)])
+    if schedule is None:
+        shortest = config.symbols / config.spacing_hz
+        period = checks.number("period_s", period_s, shortest, MAX_TIME_S)
+        pattern: Iterator[Timing] = (Timing(n * period, config.prefix_s) for n in itertools.count())
+    elif period_s is None:
+        period = checks.instance("schedule", schedule, Schedule).period_s
+        pattern = schedule.occasions(config)
+    else:
+        raise InputError("give period_s or schedule, not both")
+    origin = offset + max(-offset // period - 1, 0) * period
+    return (Timing(origin + start_s, prefix_s) for start_s, prefix_s in pattern)
+
+
+class _InMemory:
+    sample_rate_hz = None
+
+    def __init__(self, samples: Any) -> None:
+        self._samples = arrays.intake("recording", samples)
+        self._parts = (slice(None),) * (self._samples.dtype.kind != "c")
+        if self._samples.ndim - len(self._parts) not in (1, 2):
+            raise InputError(
+                "recording must be complex [ports, time] or I/Q pairs [ports, time, 2], "
+                f"got {self._samples.dtype} {list(self._samples.shape)}"
+            )
+        self.length = self._samples.shape[-1 - len(self._parts)]
+
+    def read(self, start: int, count: int) -> Array:
+        return self._samples[(..., slice(start, start + count), *self._parts)]
