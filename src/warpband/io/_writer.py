@@ -116,13 +116,15 @@ def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
 
 
 def write_array(path: PathLike, values: Any, *, variable: str = "values") -> None:
-    """Write real numbers as they are, for `read_array`: to NumPy, MATLAB, text or raw files.
+    """Write numbers as they are, for `read_array`: to NumPy, MATLAB, text or raw files.
 
     A table has a row for each index of the leading axes. A raw suffix such as .f32 or .u8 gives
-    the type, which must hold the values.
+    the type, which must hold the values. Only NumPy and MATLAB files take complex ones.
     """
-    array, name = arrays.to_host(arrays.intake("values", values, "biuf")), as_path(path)
+    name = as_path(path)
     format, raw = _formats.to_write(name, None), _formats.type_in_name(name)
+    kinds = "biuf" if format in ("text", "raw") else "biufc"
+    array = arrays.to_host(arrays.intake("values", values, kinds))
     if format == "sigmf" or (format == "raw" and (raw is None or raw.is_complex)):
         raise InputError(
             f"the name {path} must end in .npy, .npz, .mat, .csv, .txt, or a real type such as .f32"

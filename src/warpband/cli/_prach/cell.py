@@ -24,6 +24,13 @@ CellNumber = Annotated[
     int | None, typer.Option("--cell", help="Which of its cells, counted from 0.")
 ]
 Format = Annotated[str | None, typer.Option("--format", help="0 to 3, A1 to A3, B1 to B4, C0, C2.")]
+ConfigIndex = Annotated[
+    int | None,
+    typer.Option(
+        "--config-index", help="prach-ConfigurationIndex, which gives the format and the times."
+    ),
+]
+Duplex = Annotated[str | None, typer.Option("--duplex", help="Its table: fdd, tdd or fr2.")]
 RootIndex = Annotated[
     int | None, typer.Option("--root-index", "--root", help="prach-RootSequenceIndex.")
 ]
@@ -53,6 +60,8 @@ def cells(
     *,
     ports: int | None = None,
     preambles: str | None = None,
+    config_index: int | None = None,
+    duplex: str | None = None,
     **settings: Any,
 ) -> list["Cell"]:
     """The cells that the options describe. ``settings`` are `Config`'s, and None if left out."""
@@ -64,6 +73,14 @@ def cells(
         given["preambles"] = integers("--preambles", preambles, 63)
     if "restricted_set" in given:
         given["restricted_set"] = given["restricted_set"].upper()
+    schedule = None
+    if config_index is not None or duplex is not None:
+        if config_index is None or duplex is None or gnb_config or "format" in given:
+            raise InputError(
+                "--config-index and --duplex go together, in place of --format or --gnb-config"
+            )
+        schedule = prach.Schedule(index=config_index, duplex=duplex)
+        given["format"] = schedule.format
     if gnb_config:
         found = prach.read_gnb_config(*gnb_config)
         if cell is not None:
@@ -76,7 +93,7 @@ def cells(
     elif "spacing_hz" not in given and given["format"].upper()[:1] in ("A", "B", "C"):
         raise InputError("a short format needs --spacing, its subcarrier spacing in Hz: 30e3, say")
     else:
-        found = [prach.Cell(config=prach.Config(**given))]
+        found = [prach.Cell(config=prach.Config(**given), schedule=schedule)]
     if ports is None:
         return found
     antennas = tuple(range(checks.integer("--ports", ports, 1, 64)))

@@ -60,8 +60,13 @@ class Message(NamedTuple):
 
 def is_capture(path: files.PathLike) -> bool:
     """Whether the file opens as pcap or pcapng do, compressed with gzip or not."""
+    if not files.as_path(path).is_file():
+        return False
     with files.reading(path, "an input") as file:
-        magic = _opened(file).read(4)
+        try:
+            magic = _opened(file).read(4)
+        except (gzip.BadGzipFile, EOFError, zlib.error):  # Raw samples may begin as gzip does.
+            return False
     return any(int.from_bytes(magic, order) in _MAGICS for order in ("big", "little"))
 
 

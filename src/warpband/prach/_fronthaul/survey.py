@@ -17,6 +17,7 @@ from warpband.prach._tables import LONG
 SURVEYED_MESSAGES = 4096
 MAX_SIDE_BY_SIDE = 8  # msg1-FDM
 _LAYOUT_SAMPLES = 64
+_LONGEST_BODY = 16_384  # More than a whole carrier of 16-bit samples.
 _FILTERS = {1: "formats 0 to 2", 2: "format 3"} | dict.fromkeys((3, 6, 7), "the short formats")
 
 
@@ -105,6 +106,7 @@ def _sample(
 ) -> list[Message]:
     """The first PRACH messages, with the unmarked ones of streams that are said to carry it."""
     sample: list[Message] = []
+    unmarked: list[Message] = []
     named = set(eaxc or ())
     for message in packets:
         if radio and message.radio not in (radio, None):
@@ -112,11 +114,13 @@ def _sample(
         marked = message.filter_index in _FILTERS
         if marked and message.control:
             named.add(message.eaxc)
-        if marked or (message.eaxc in named and not message.control):
-            sample.append(message._replace(body=message.body[:16_384]))
-            if len(sample) == SURVEYED_MESSAGES:
-                break
-    return sample
+        kept = sample if marked else unmarked
+        wanted = marked or (message.eaxc in named and not message.control)
+        if wanted and len(kept) < SURVEYED_MESSAGES:
+            kept.append(message._replace(body=message.body[:_LONGEST_BODY]))
+        if len(sample) == SURVEYED_MESSAGES:
+            break
+    return sample + unmarked
 
 
 def _streams(sample: Sequence[Message], eaxc: tuple[int, ...] | None) -> Streams:
