@@ -93,7 +93,7 @@ def _gmp(terms: int) -> dpd.Basis:
 def _coefficients(basis: dpd.Basis) -> HostArray:
     """A plain gain, disturbed differently on each antenna."""
     pairs = np.random.default_rng(1).standard_normal((_ANTENNAS, len(basis), 2))
-    coefficients = pairs.view(complex)[..., 0] * 0.1 / len(basis)
+    coefficients: HostArray = pairs.view(complex)[..., 0] * 0.1 / len(basis)
     coefficients[:, basis.terms.index(dpd.Term(delays=(0,)))] += 1
     return coefficients
 
@@ -201,11 +201,11 @@ def _fit(setup: Setup) -> Case:
     array = channel.AmplifierArray(channel.RappAmplifier(), antennas=antennas, spread=0.1, seed=1)
     sent = _signal(_FIT_SAMPLES, "complex64")[:antennas]
     captured, basis = array(sent), dpd.memory_polynomial(order=7, taps=4)
-    signals = [placed(signal, setup.home) for signal in (sent, captured)]
+    x, y = placed(sent, setup.home), placed(captured, setup.home)
 
     def check(model: dpd.Model) -> Figures:
         linearised = array(model(sent, **setup.options))
-        before, after = (dpd.nmse_db(sent, y, remove_gain=True) for y in (captured, linearised))
+        before, after = (dpd.nmse_db(sent, z, remove_gain=True) for z in (captured, linearised))
         gain_db = float(np.min(before - after))
         require(gain_db > 10, f"the error fell by only {gain_db:.1f} dB")
         return {"least_nmse_gain_db": gain_db}
@@ -216,6 +216,6 @@ def _fit(setup: Setup) -> Case:
         data=setup.home,
         work=sent.size / 1e6,
         unit="MS/s",
-        build=lambda: functools.partial(dpd.fit_predistorter, *signals, basis, **setup.options),
+        build=lambda: functools.partial(dpd.fit_predistorter, x, y, basis, **setup.options),
         check=check,
     )

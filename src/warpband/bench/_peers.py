@@ -33,13 +33,15 @@ class Peer:
 
     def __init__(self, command: str | Sequence[str | os.PathLike[str]]) -> None:
         try:
-            words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
-            self._program = words[0]
+            words = shlex.split(command) if isinstance(command, str) else list(command)
+            self._program = os.fspath(words[0])
             self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except (ValueError, IndexError, TypeError):
             raise checks.refusal("peer", command, "a program and its arguments") from None
         except OSError as error:
-            raise InputError(f"peer {words[0]!r} cannot be started: {error.strerror}") from None
+            raise InputError(
+                f"peer {self._program!r} cannot be started: {error.strerror}"
+            ) from None
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
         self._folder = tempfile.TemporaryDirectory(prefix="warpband-bench-")

@@ -82,7 +82,7 @@ def _occasions(config: prach.Config, ports: int, count: int) -> tuple[HostArray,
     sent = (searched // 3 + np.arange(count)) % searched
     delay = min(3.3, 0.2 * config.shift_step) if config.shift_step else 3.3
     late = np.exp(-2j * np.pi * delay * np.arange(config.length) / config.length)
-    rows = np.stack([prach.preamble(config, index) * late for index in sent])
+    rows = np.stack([prach.preamble(config, index) * late for index in sent.tolist()])
     shape = (count, ports, config.symbols, config.length)
     received = channel.awgn(np.broadcast_to(rows[:, None, None], shape), snr_db=0, seed=1)
     return sent, np.stack([received.real, received.imag], axis=-1).astype(BFLOAT16)

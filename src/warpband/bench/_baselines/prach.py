@@ -94,7 +94,7 @@ def _through_a_graph(config: prach.Config, words: HostArray, planner: Planner) -
     """Host to host, with the copies and the kernels in one graph, so that Python costs little."""
     staged, on_gpu = placed(words, "pinned"), placed(words, "gpu")
     chain = _chain(config, on_gpu, planner)
-    result = placed(chain(), "pinned")
+    result: HostArray = placed(chain(), "pinned")
     result[...] = 0
     stream, pool = cp.cuda.Stream(non_blocking=True), cp.cuda.MemoryPool()
 
