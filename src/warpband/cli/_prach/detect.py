@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +13,7 @@ from warpband.cli import _common, _files
 from warpband.cli._common import Backend, Json, Threads
 from warpband.cli._prach import cell as options
 from warpband.cli._prach import radio
+from warpband.cli._report import ReportFile
 
 if TYPE_CHECKING:
     from warpband.cli._prach.inputs import Search, Searched
@@ -70,6 +71,7 @@ def detect(
     false_alarm: Annotated[
         float, typer.Option(help="The share of empty occasions that may give a detection.")
     ] = 1e-3,
+    report: ReportFile = None,
     backend: Backend = None,
     threads: Threads = None,
     json: Json = False,
@@ -84,6 +86,7 @@ def detect(
     from warpband.cli._prach import inputs
     from warpband.prach._fronthaul.packets import is_capture
 
+    _files.guard([report and report.path], [path, *(gnb_config or ())])
     described = options.cells(
         gnb_config,
         cell_number,
@@ -139,11 +142,23 @@ def detect(
                 first_bin=first_bin,
                 frequency_offset_hz=frequency_offset or 0.0,
             )
-        outcome, _strongest = _outcome(search, searched, cell, false_alarm)
+        outcome, strongest = _outcome(search, searched, cell, false_alarm)
     if json:
         _common.print_json(outcome)
     else:
         _print(outcome)
+    if report:
+        from warpband.cli._report.detect import add_plots
+
+        facts = {"Input": path, "Back end": outcome["backend"]}
+        with report.page("PRACH detection", facts) as page:
+            page.add_section(_title(outcome))
+            if strongest:
+                add_plots(page, outcome, strongest, cell.config)
+            if outcome["detections"]:
+                page.add_table(*_table(outcome["detections"]))
+            for remark in _remarks(outcome):
+                page.add_text(remark)
 
 
 def _outcome(
@@ -186,34 +201,44 @@ def _outcome(
 
 
 def _print(outcome: dict[str, Any]) -> None:
+    if outcome["detections"]:
+        _common.print_table(_title(outcome), *_table(outcome["detections"]))
+    else:
+        print(_title(outcome))
+    for remark in _remarks(outcome):
+        print(remark)
+
+
+def _title(outcome: dict[str, Any]) -> str:
     config, rows = outcome["config"], outcome["detections"]
-    title = (
+    return (
         f"{_counted(len(rows), 'preamble')} in {_counted(outcome['occasions'], 'occasion')}: "
         f"format {config['format']} at {config['spacing_hz'] / 1e3:g} kHz, "
         f"root {config['root_index']}, zcz {config['zero_correlation_zone']}, "
         f"{_counted(outcome['ports'], 'antenna')}"
     )
-    if rows:
-        beside = any(row.get("frequency_index") for row in rows)
-        cells = [_cells(row, beside) for row in rows[:TABLE_ROWS]]
-        _common.print_table(
-            title, [f">{name}" for name in cells[0]], [[*c.values()] for c in cells]
-        )
-    else:
-        print(title)
+
+
+def _table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[object]]]:
+    beside = any(row.get("frequency_index") for row in rows)
+    cells = [_cells(row, beside) for row in rows[:TABLE_ROWS]]
+    return [f">{name}" for name in cells[0]], [[*c.values()] for c in cells]
+
+
+def _remarks(outcome: dict[str, Any]) -> Iterator[str]:
+    rows = outcome["detections"]
     if len(rows) > TABLE_ROWS:
-        print(f"These are the first {TABLE_ROWS}; --json lists all.")
+        yield f"These are the first {TABLE_ROWS}; --json lists all."
     if rows and (step_s := outcome["timing_advance_step_s"]):
-        print(f"TA is the timing-advance command, in steps of {1e6 * step_s:.3g} us.")
+        yield f"TA is the timing-advance command, in steps of {1e6 * step_s:.3g} us."
     if capture := outcome.get("capture"):
-        print(
+        yield (
             f"Radio {capture['radio']}, eAxC {','.join(map(str, capture['eaxc']))}, "
             f"{capture['compression']}: {_counted(capture['packets'], 'PRACH packet')}; "
             + ", ".join(f"{capture[name]} {name}" for name in _COUNTS)
             + f"; {_counted(capture['missing_symbols'], 'symbol')} missing."
         )
-    for note in outcome["notes"]:
-        print(note)
+    yield from outcome["notes"]
 
 
 def _cells(row: dict[str, Any], beside: bool) -> dict[str, object]:
