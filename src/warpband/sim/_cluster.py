@@ -37,6 +37,8 @@ _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+# Ctrl-C reaches every process of the terminal, and it is for this one to stop the others.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 _log = logging.getLogger("warpband")
 
@@ -158,6 +160,7 @@ def _local(workers: int) -> Iterator[Any]:
             # Dask opens its HTTP port even without a dashboard. This one has no pages.
             dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
+            preload=[_IGNORE_CTRL_C],
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         ) as cluster,
