@@ -34,7 +34,7 @@ class Frames:
         wrong = decided != repeated(self.bits, len(decided))
         errors = int(wrong.sum())
         require(errors <= most * wrong.size + _BURST_BITS, f"{errors} of {wrong.size} bits differ")
-        figures = {"ebn0_db": self.ebn0_db, "bit_error_rate": errors / wrong.size}
+        figures = {"bit_error_rate": errors / wrong.size}
         if len(decided) == 1:
             return figures
         failed = int(wrong.any(axis=1).sum()) / len(wrong)
@@ -73,7 +73,7 @@ class Frames:
         if data == "pinned":
             fields["rivals"] = {"pinned input": lambda: _ceilings.transfers(llr[:batch])}
         return Case(
-            settings=settings | {"batch": batch, "dtype": llr.dtype.name},
+            settings=settings | {"ebn0_db": self.ebn0_db, "batch": batch, "dtype": llr.dtype.name},
             data=data,
             work=batch * self.bits.shape[1] / 1e6,
             unit="Mbit/s",

@@ -43,7 +43,8 @@ class Peer:
                 f"peer {self._program!r} cannot be started: {error.strerror}"
             ) from None
         self._requests = cast(IO[bytes], self._process.stdin)
-        self._replies = cast(IO[bytes], self._process.stdout)
+        self._replies: queue.Queue[bytes] = queue.Queue(1)
+        threading.Thread(target=self._listen, daemon=True).start()
         self._folder = tempfile.TemporaryDirectory(prefix="warpband-bench-")
 
     def __enter__(self) -> Self:
@@ -77,6 +78,7 @@ class Peer:
             batch=task.batch,
             output=str(answered),
         )
+        given.unlink(missing_ok=True)
         if name is None:
             return None
         if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
@@ -98,17 +100,20 @@ class Peer:
             raise self._fault("must give times_s as a list of one or more times above zero", times)
         return times
 
+    def _listen(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as output:
+            while line := output.readline(_LONGEST_REPLY):
+                self._replies.put(line)
+        self._replies.put(b"")
+
     def _ask(self, key: str, **request: Any) -> Any:
         """Send the request, and return ``key`` of the reply."""
         with contextlib.suppress(OSError):  # A program that has ended shows in its reply.
             self._requests.write(json.dumps(request).encode() + b"\n")
             self._requests.flush()
-        lines: queue.Queue[bytes] = queue.Queue()
-        read = self._replies.readline
-        threading.Thread(target=lambda: lines.put(read(_LONGEST_REPLY)), daemon=True).start()
         limit_s = PATIENCE_S + request.get("seconds", 0)
         try:
-            line = lines.get(timeout=limit_s)
+            line = self._replies.get(timeout=limit_s)
         except queue.Empty:
             raise InputError(
                 f"peer {self._program!r} gave no reply in {limit_s:g} s; does it flush its output?"

@@ -84,7 +84,7 @@ def _decoding(
         batch,
         data,
         settings,
-        name=", ".join([*words, f"{batch} x {size} bits"]),
+        name=", ".join([*words, f"{_EBN0_DB:g} dB", f"{batch} x {size} bits"]),
         task=functools.partial(frames.task, "viterbi", setup, batch) if for_peers else None,
     )
 

@@ -27,7 +27,6 @@ _TITLES = {
 _RATIO = "A ratio is the case's rate over that of the line it stands on."
 _HEADER = ("case", ">median us", ">p99 us", ">rate", "", ">ratio", ">host MB", ">GPU MB", "")
 _DETAILS = {
-    "ebn0_db": "at {} dB",
     "bit_error_rate": "BER {}",
     "frame_error_rate": "FER {}",
     "frames": "{} frames",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpband._runtime import arrays
+from warpband._runtime import arrays, host
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
@@ -27,6 +27,7 @@ def programs() -> Iterator[Program]:
 def cases(setup: Setup) -> Iterator[Case]:
     """A copy counts its bytes once, though it both reads and writes them."""
     words = setup.size(cuda=1 << 25, cpu=1 << 25)
+    yield _multiply_adds(setup)
     if setup.backend != "cuda":
         yield _moving("copy in host memory", words, ("host", "host"))
         return
@@ -34,7 +35,6 @@ def cases(setup: Setup) -> Iterator[Case]:
     yield _moving("pinned transfer to the GPU", words, ("gpu", "pinned"))
     yield _moving("pinned transfer from the GPU", words, ("pinned", "gpu"))
     yield _moving("pinned transfers both ways, each", words, ("gpu", "pinned"), ("pinned", "gpu"))
-    yield _multiply_adds(max(setup.size(cuda=1 << 14, cpu=0), 64))
     yield Case(
         name="launch an empty graph and wait",
         settings={},
@@ -121,22 +121,36 @@ def _empty_graph() -> Call:
     return call
 
 
-def _multiply_adds(steps: int) -> Case:
-    """One instruction for each lane and cycle: the most that any kernel can issue."""
-    gpu = Gpu()
-    kernel, blocks = gpu.kernel(_PROGRAM, "multiply_adds"), _BLOCKS_EACH * gpu.multiprocessors
-    sums = cp.zeros(blocks * _THREADS, np.float32)
+def _multiply_adds(setup: Setup) -> Case:
+    """On the GPU that is one instruction for each lane and cycle: the most any kernel can issue."""
+    steps, halving = max(setup.size(cuda=1 << 14, cpu=1 << 20), 64), np.array([0.5, 1], np.float32)
+    if setup.backend == "cuda":
+        gpu = Gpu()
+        kernel, blocks = gpu.kernel(_PROGRAM, "multiply_adds"), _BLOCKS_EACH * gpu.multiprocessors
+        sums, chains = cp.zeros(blocks * _THREADS, np.float32), blocks * _THREADS * _CHAINS
 
-    def check(_: object) -> Figures:
-        require(np.allclose(sums.get(), 2 * _CHAINS), "the sums differ")
+        def call() -> Array:
+            kernel(blocks, _THREADS, sums, steps, *halving)
+            return sums
+
+    else:
+        from warpband.bench._ceilings import _cpu
+
+        chains = _cpu.CHAINS * host.lanes(np.float32)
+
+        def call() -> Array:
+            return np.float32(_cpu.multiply_adds(steps, *halving))
+
+    def check(result: Array) -> Figures:
+        require(float(result.sum()) == 2 * chains, "the sums differ")
         return {}
 
     return Case(
         name="float32 multiply-adds",
         settings={},
-        data="gpu",
-        work=sums.size * _CHAINS * steps / 1e12,
-        unit="T/s",
-        build=lambda: functools.partial(kernel, blocks, _THREADS, sums, steps, 0.5, 1.0),
+        data=setup.home,
+        work=chains * steps / 1e9,
+        unit="G/s",
+        build=lambda: call,
         check=check,
     )
