@@ -90,6 +90,15 @@ def test_an_irregular_trellis(backend):
     np.testing.assert_allclose(correlation(IRREGULAR, bits, llr), correlation(IRREGULAR, best, llr))
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("settings", [{}, {"subblock": 64, "overlap": 9}])
+def test_a_frame_decodes_alike_alone_and_in_a_batch_on_the_cpu(settings):
+    llr = np.random.default_rng(0).standard_normal((20, 107, 2)).astype(np.float32)
+    llr[0], llr[1, ::5] = np.sign(llr[0]), np.inf  # Ties, and certainty.
+    decoder = Viterbi(K7, backend="cpu", **settings)
+    np.testing.assert_array_equal([decoder.decode(frame) for frame in llr], decoder.decode(llr))
+
+
 def test_a_noiseless_tail_biting_frame_of_24_bits(backend):
     bits = np.random.default_rng(1).integers(0, 2, (20, 24), np.uint8)
     decoded = Viterbi(LTE, backend=backend).decode(1.0 - 2.0 * LTE.encode(bits))

@@ -22,6 +22,7 @@ from warpband.trellis._windows import BEGIN, OUT, UNKNOWN, Windows
 Workspace: TypeAlias = tuple[HostArray, ...]
 
 LANES = host.lanes(np.float32)
+NORMALISE_EVERY = 32  # Steps of the Viterbi algorithm.
 _STAGED_VALUES = 1 << 16  # They stay in the second-level cache until they are decoded.
 _BRANCHES_FOR_A_THREAD = 1 << 18
 _NODES_WORTH_KEEPING = 1 << 20  # Scratch for larger windows is freed after each call.
@@ -117,7 +118,7 @@ def unrolled(body: Callable[..., None], count: int, most: int) -> Callable[..., 
 
 
 @inline
-def _is_stray(value: Any) -> Any:
+def is_stray(value: Any) -> Any:
     if isinstance(value, (np.int8, np.int16)):
         return False
     size = abs(value)
@@ -154,7 +155,7 @@ def _stage(
                 source = values[begin + tile : begin + min(tile + _TILE, count)]
                 target = staged[group, tile * LANES + lane :]
                 for i in range(len(source)):
-                    strays |= _is_stray(source[i])
+                    strays |= is_stray(source[i])
                 for i in range(len(source)):
                     target[np.uint64(i * LANES)] = source[i]
     return strays

@@ -14,6 +14,7 @@ from warpband.trellis._framing import Framing
 from warpband.trellis._graph import Graph, graph
 from warpband.trellis._lanes import (
     LANES,
+    NORMALISE_EVERY,
     Runner,
     Workspace,
     normalise,
@@ -23,9 +24,9 @@ from warpband.trellis._lanes import (
     vectors,
 )
 from warpband.trellis._soft import UNREACHABLE
-from warpband.trellis._windows import END, FIRST, LAST, START, UNKNOWN
+from warpband.trellis._viterbi import _cpu_states
+from warpband.trellis._windows import END, FIRST, LAST, START, UNKNOWN, Windows
 
-_NORMALISE_EVERY = 32
 _IDLE = -2  # In place of a state: the lane has nothing to do in this pass.
 
 
@@ -34,6 +35,12 @@ class Engine(Runner):
 
     def __init__(self, framing: Framing, site: Site) -> None:
         super().__init__(graph(framing.trellis), site.threads)
+        self._few_jobs = LANES // 2 if _cpu_states.suits(self.graph) else 0
+
+    def __call__(self, values: HostArray, windows: Windows) -> HostArray | None:
+        if windows.circular or len(values) * len(windows.table) > self._few_jobs:
+            return super().__call__(values, windows)
+        return _cpu_states.decode(self.graph, values, windows)
 
     def scratch(self, span: int) -> Workspace:
         plan = self.graph
@@ -178,7 +185,7 @@ def _sweep(plan: Graph) -> Callable[..., Vector]:
             price_labels(values, step, width, patterns, costs)
             advance(0, metrics, at, half - at, costs, survivors[step])
             at = half - at
-            if step % _NORMALISE_EVERY == _NORMALISE_EVERY - 1:
+            if step % NORMALISE_EVERY == NORMALISE_EVERY - 1:
                 shift = shift + normalise(metrics, at, states)
         return shift
 

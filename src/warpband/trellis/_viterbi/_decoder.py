@@ -12,6 +12,8 @@ from warpband.trellis import _soft
 from warpband.trellis._decoder import Decoder
 from warpband.trellis._windows import Windows
 
+_WARMUP_FRAMES = 16  # The CPU has another kernel for fewer than fill its vector lanes.
+
 
 class ViterbiBase(Decoder):
     @functools.cached_property
@@ -21,10 +23,11 @@ class ViterbiBase(Decoder):
     def warmup(self, *, dtype: Any = np.float32) -> None:
         """Compile the kernels for LLRs of ``dtype``, ahead of the first live call."""
         framing = self._framing
-        shape = 1, framing.tail + 1, framing.trellis.outputs.shape[2]
+        shape = _WARMUP_FRAMES, framing.tail + 1, framing.trellis.outputs.shape[2]
         values = _soft.intake("dtype", np.zeros(shape, dtype))
         with self._site.active():
-            self._engine(*framing.lay_out(values, framing.whole_up_to))
+            for frames in (values[:1], values):
+                self._engine(*framing.lay_out(frames, framing.whole_up_to))
             if self._site.gpu:
                 self._engine.compile(values.dtype.name)
 
