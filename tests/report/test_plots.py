@@ -84,9 +84,10 @@ def test_frame_error_rate_of_one_point(ax, lost):
 
 
 def test_detection_curve(ax):
-    misses = {-20: sim.Count(100, 1000), -18: sim.Count(2, 1000)}
+    misses = {-20: sim.Count(100, 1000), -18: sim.Count(0, 1000)}
     report.plot_detection_curve(misses, required_snr_db=-16.5, label="B4", ax=ax)
-    np.testing.assert_equal(_line(ax, "B4"), [[-20, 0.1], [-18, 0.002]])
+    np.testing.assert_equal(_line(ax, "B4"), [[-20, 0.1], [-18, 0]])
+    assert ax.get_ylim()[0] < 0
     np.testing.assert_equal(_line(ax, marker="X"), [[-16.5, 0.01]])
 
 

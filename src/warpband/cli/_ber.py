@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,8 @@ import typer
 from warpband._runtime.errors import InputError
 from warpband.cli import _campaign, _common
 from warpband.cli._common import figure
+from warpband.cli._report import Request
+from warpband.cli._report.published import Published, read_published
 
 if TYPE_CHECKING:
     from warpband.sim import ErrorCurve
@@ -49,6 +51,9 @@ def simulate(
     frame_errors: int | None,
     csv: Path | None,
     json: bool,
+    *,
+    report: Request | None,
+    published: Path | None,
     **options: Any,
 ) -> "ErrorCurve":
     """Run a campaign and print it. One that is cut short still shows its table so far."""
@@ -56,7 +61,8 @@ def simulate(
     from warpband.sim._ber import limits
 
     levels, (frames, frame_errors) = _levels(ebn0), limits(frames, frame_errors)
-    refuse_overwriting([options["checkpoint"], csv], [])
+    refuse_overwriting([options["checkpoint"], csv, report], [published])
+    known = read_published(published, report)
     latest: list[ErrorCurve] = []
     try:
         with _campaign.bars() as show:
@@ -82,6 +88,8 @@ def simulate(
         _print(curve)
     if csv:
         _campaign.write_csv(csv, result["points"])
+    if report:
+        _write_report(report, curve, known)
     return curve
 
 
@@ -112,6 +120,23 @@ def _levels(text: str) -> list[float]:
 
 
 def _print(curve: "ErrorCurve", remark: str = "") -> None:
+    _common.print_table(curve.label + remark, *_table(curve))
+    if curve.bits_per_s:
+        print(_speed(curve))
+
+
+def _write_report(request: Request, curve: "ErrorCurve", published: Published | None) -> None:
+    from warpband.cli._report.error_rates import add_plots
+
+    facts = {"Code": curve.label, "Channel": "BPSK in white noise"}
+    with request.page("Error rates", facts | {"Back end": curve.settings["backend"]}) as page:
+        add_plots(page, curve, "warpband", published)
+        page.add_table(*_table(curve))
+        if curve.bits_per_s:
+            page.add_text(_speed(curve))
+
+
+def _table(curve: "ErrorCurve") -> tuple[Sequence[str], Sequence[Sequence[object]]]:
     header = ">Eb/N0", ">frames", ">lost", ">bit errors", ">FER", ">BER", ">95 % interval"
     rows = [
         (
@@ -120,10 +145,12 @@ def _print(curve: "ErrorCurve", remark: str = "") -> None:
         )
         for p in curve.points
     ]
-    _common.print_table(curve.label + remark, header, rows)
-    if curve.bits_per_s:
-        speed = f"{figure(curve.bits_per_s / 1e6)} Mbit/s for {figure(curve.seconds)} s"
-        print(f"{speed} on {curve.settings['backend']}.")
+    return header, rows
+
+
+def _speed(curve: "ErrorCurve") -> str:
+    speed = f"{figure(curve.bits_per_s / 1e6)} Mbit/s for {figure(curve.seconds)} s"
+    return f"{speed} on {curve.settings['backend']}."
 
 
 def _rate(value: float, decimals: int = 2) -> str:

@@ -43,7 +43,10 @@ def plot_error_rate(
         if (stray := published[1][(published[1] < 0) | (published[1] > 1)]).size:
             raise InputError(f"published rates must lie from 0 to 1, got {stray[0]}")
     ax = _axes.given_or_new(ax)
-    colour = _draw(ax, x, rates, intervals, curve.label if label is None else label)
+    x, y, low, high = _sorted(x, rates, intervals)
+    name = curve.label if label is None else label
+    colour = _draw(ax, x, np.where(y > 0, y, np.nan), low, high, name)
+    ax.plot(x[y == 0], high[y == 0], "v", color=colour, mfc="none", ms=6)
     if published is not None:
         name = _axes.literal(published_label)
         ax.plot(*published, "o", color=colour, mfc="none", ms=8, mew=0.9, label=name)
@@ -60,6 +63,7 @@ def plot_detection_curve(
     """The share of preambles missed at each SNR in dB, with its 95 % confidence band.
 
     ``required_snr_db`` marks where 99 % must be detected: the curve has to pass below that cross.
+    The scale is logarithmic but for its lowest step, which reaches zero.
     """
     if not isinstance(misses, Mapping):
         raise checks.refusal("misses", misses, "a dictionary of sim.Count, by SNR in dB")
@@ -68,11 +72,15 @@ def plot_detection_curve(
     if required_snr_db is not None:
         required_snr_db = checks.number("required_snr_db", required_snr_db)
     ax = _axes.given_or_new(ax)
-    colour = _draw(ax, x, [c.rate for c in counts], [c.interval for c in counts], label)
+    x, y, low, high = _sorted(x, [c.rate for c in counts], [c.interval for c in counts])
+    colour = _draw(ax, x, y, low, high, label)
     ax.axhline(MAX_MISSES, color=_axes.MUTED, lw=0.8, ls="--", zorder=1)
     if required_snr_db is not None:
         ax.plot(required_snr_db, MAX_MISSES, "X", color=colour, mec="white", mew=0.7, ms=10)
-    _in_decades(ax).yaxis.set_major_formatter(lambda share, _: f"{100 * share:g} %")
+    finest = 10.0 ** -max(3, int(math.log10(max(count.trials for count in counts))))
+    ax.set_yscale("symlog", linthresh=finest, linscale=0.6, subs=range(2, 10))
+    ax.set_ylim(-0.15 * finest, 1.3)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g} %")
     return _axes.finish(ax, "SNR (dB)", "Preambles missed")
 
 
@@ -82,19 +90,20 @@ def _levels(name: str, value: Any) -> HostArray:
     return levels
 
 
+def _sorted(x: HostArray, rates: list[float], intervals: list[Any]) -> HostArray:
+    """The SNRs in rising order, then the rates and the two edges of their intervals."""
+    return np.asarray(np.column_stack([x, rates, intervals])[np.argsort(x)].T)
+
+
 def _draw(
-    ax: Axes, x: HostArray, rates: list[float], intervals: list[Any], label: str | None
+    ax: Axes, x: HostArray, y: HostArray, low: HostArray, high: HostArray, label: str | None
 ) -> ColorType:
-    order = np.argsort(x)
-    x, y, (low, high) = x[order], np.array(rates)[order], np.array(intervals)[order].T
-    seen = y > 0
-    y = np.where(seen, y, np.nan)
+    """A curve in its band. NaN leaves a gap, and a point between gaps gets a bar."""
     (line,) = ax.plot(x, y, marker="o", ms=3.5, lw=1.4, label=_axes.literal(label))
-    colour = line.get_color()
+    colour, seen = line.get_color(), ~np.isnan(y)
     ax.fill_between(x, low, high, where=seen.tolist(), color=colour, alpha=0.18, lw=0)
     alone = seen & ~np.append(seen[1:], False) & ~np.append(False, seen[:-1])
     ax.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.3, lw=5)
-    ax.plot(x[~seen], high[~seen], "v", color=colour, mfc="none", ms=6)
     return colour
 
 

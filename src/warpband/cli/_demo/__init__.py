@@ -49,6 +49,7 @@ def demo(
         shown = {name: {key: vars(one)[key] for key in _IN_JSON} for name, one in scenes.items()}
         _common.print_json({"machine": facts} | shown)
     if report:
+        typer.echo("Simulating the report's curves, and drawing it.", err=True)
         with report.page("Three signals through warpband", _report.ran_on(facts)) as page:
             page.add_headlines(dict(scene.headline for scene in scenes.values()))
             for scene in scenes.values():

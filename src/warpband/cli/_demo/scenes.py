@@ -9,6 +9,7 @@ from warpband import channel, dpd, prach, report, sim, turbo
 from warpband.bench._measure import measure
 from warpband.channel._impairments import generator
 from warpband.cli._report import dpd as dpd_page
+from warpband.cli._report import error_rates
 
 _TIMING_S = 0.2
 _TRIALS = {"cuda": 5000, "cpu": 1000, "reference": 20}  # For each point of a curve.
@@ -55,7 +56,7 @@ def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
         report.plot_delay_profile(profile, detections, ax=page.add_plot(caption))
         ax = page.add_plot(
             "One UE in white noise, in the test of TS 38.104 8.4, with a 95 % confidence band. "
-            "The cross is the requirement; a triangle is the upper bound where none was missed."
+            "The cross is the requirement."
         )
         test = next(
             row
@@ -97,7 +98,16 @@ def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
     starts = [np.packbits(bits[:64]).tobytes().hex() + "..." for bits in (payload, block.payload)]
 
     def draw(page: report.Report) -> None:
-        pass
+        page.add_text(f"The same code at rate 1/3, on {_TRIALS[backend]:,} short blocks for each point:")
+        curve = sim.turbo_ber(
+            block_size=1024,
+            ebn0_db=np.arange(6) / 5,
+            frames=_TRIALS[backend],
+            seed=seed,
+            backend=backend,
+            threads=threads,
+        )
+        error_rates.add_plots(page, curve, curve.label)
 
     return Scene(
         f"Turbo: {len(payload):,} bits in {len(grant.block_sizes)} code blocks, Eb/N0 {ebn0_db} dB",

@@ -7,10 +7,16 @@ import typer
 from warpband.cli import _campaign, _common
 from warpband.cli._campaign import Checkpoint, Csv, Scheduler, Workers
 from warpband.cli._common import Backend, Json, Seed, Threads
+from warpband.cli._report import ReportFile
 
 if TYPE_CHECKING:
     from warpband.sim import Conformance, Count
 
+_TITLE = "SNR for 99 % detection"
+_HEADER = (
+    *("format", ">kHz", ">ports", "channel", ">required dB", ">ours dB", ">95 % interval"),
+    *(">margin dB", ">detected", ">false alarms", "", "requirement"),
+)
 _SOURCES = (
     "The required figures come from published implementations, not from the specification's text:\n"
     "cross-checked where two agree, single source, or unverified."
@@ -32,6 +38,7 @@ def conformance(
     backend: Backend = None,
     threads: Threads = None,
     csv: Csv = None,
+    report: ReportFile = None,
     json: Json = False,
 ) -> None:
     """Run the tests of TS 38.104 8.4, and find the margin on each. Exits with 1 if one fails.
@@ -46,7 +53,7 @@ def conformance(
     formats = [checks.choice("--format", name.upper(), known) for name in format or known]
     counts = [checks.choice("--ports", count, (2, 4, 8)) for count in ports or (2, 4, 8)]
     rows = [row for row in rows if row.config.format in formats and row.ports in counts]
-    files.refuse_overwriting([checkpoint, csv], [])
+    files.refuse_overwriting([checkpoint, csv, report], [])
     with _campaign.bars() as show:
         outcomes = sim.prach_conformance(
             rows,
@@ -64,20 +71,20 @@ def conformance(
     if json:
         _common.print_json({"trials": trials, "seed": seed, "rows": records})
     else:
-        header: tuple[str, ...] = (
-            "format",
-            ">kHz",
-            ">ports",
-            "channel",
-            ">required dB",
-            ">ours dB",
-            ">95 % interval",
-        )
-        header += ">margin dB", ">detected", ">false alarms", "", "requirement"
-        _common.print_table("SNR for 99 % detection", header, map(_cells, records))
+        _common.print_table(_TITLE, _HEADER, map(_cells, records))
         print(f"{passed} of {len(records)} pass. {_SOURCES}")
     if csv:
         _campaign.write_csv(csv, records)
+    if report:
+        from warpband.cli._report.conformance import add_curves, headlines
+
+        facts = {"Trials": f"{trials:,} at each SNR, and five times as many of noise"}
+        with report.page("PRACH conformance to TS 38.104 8.4", facts) as page:
+            page.add_headlines(headlines(outcomes))
+            page.add_section(_TITLE, passed=passed == len(records))
+            page.add_table(_HEADER, map(_cells, records))
+            page.add_text(_SOURCES)
+            add_curves(page, outcomes)
     if passed < len(records):
         raise typer.Exit(1)
 

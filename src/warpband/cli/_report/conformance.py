@@ -2,15 +2,25 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from warpband import report, sim
+
+
+def headlines(outcomes: Sequence[sim.Conformance]) -> dict[str, str]:
+    least_db = np.min([outcome.margin_db for outcome in outcomes])  # NaN if one was not found.
+    return {
+        "tests pass": f"{sum(outcome.passed for outcome in outcomes)} of {len(outcomes)}",
+        "least margin": "not found" if np.isnan(least_db) else f"{least_db:.1f} dB",
+        "false alarms, over all tests": f"{np.mean([o.false_alarms.rate for o in outcomes]):.3%}",
+    }
 
 
 def add_curves(page: report.Report, outcomes: Sequence[sim.Conformance]) -> None:
     """A section for each format and spacing, with a plot for each channel."""
     page.add_text(
         "The curves below show the preambles missed at each SNR, with 95 % confidence bands. Each "
-        "must pass under the cross of its colour, which is the requirement. A triangle is the "
-        "upper bound where none was missed."
+        "must pass under the cross of its colour, which is the requirement."
     )
     cells: dict[str, list[sim.Conformance]] = {}
     for outcome in outcomes:

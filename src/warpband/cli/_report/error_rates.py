@@ -8,7 +8,9 @@ from warpband.cli._report.published import Published
 _RATES: tuple[Literal["ber", "fer"], ...] = ("ber", "fer")
 
 
-def add_plots(page: report.Report, curve: sim.ErrorCurve, published: Published | None) -> None:
+def add_plots(
+    page: report.Report, curve: sim.ErrorCurve, label: str, published: Published | None = None
+) -> None:
     bounded = not all(point.frame_errors for point in curve.points)
     for rate, noun in zip(_RATES, ("Bits", "Frames"), strict=True):
         known = published.points.get(rate) if published else None
@@ -16,4 +18,5 @@ def add_plots(page: report.Report, curve: sim.ErrorCurve, published: Published |
         caption += " A triangle is the upper bound where no error was seen." * bounded
         if published and known:
             caption += f" The rings are from {published.path.name}."
-        report.plot_error_rate(curve, rate=rate, published=known, ax=page.add_plot(caption))
+        ax = page.add_plot(caption)
+        report.plot_error_rate(curve, rate=rate, label=label, published=known, ax=ax)

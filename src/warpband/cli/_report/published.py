@@ -29,15 +29,12 @@ class Published:
     """Eb/N0 and rates, under "ber" and "fer"."""
 
 
-def read(path: Path | None, report: Request | None) -> Published | None:
+def read_published(path: Path | None, report: Request | None) -> Published | None:
     """Call it before the campaign, so that a bad file costs no time."""
     if path is None:
         return None
     if report is None:
         raise InputError("--published is drawn in the report, so it needs --report")
-    from warpband._runtime.files import refuse_overwriting
-
-    refuse_overwriting([report], [path])
     ebn0_db = _column(path, "ebn0_db")
     rates = {name: found for name in ("ber", "fer") if (found := _column(path, name)) is not None}
     if ebn0_db is None or not rates:

@@ -8,6 +8,8 @@ from warpband.cli import _ber
 from warpband.cli._ber import Ebn0, FrameErrors, Frames
 from warpband.cli._campaign import Checkpoint, Csv, Scheduler, Workers
 from warpband.cli._common import Backend, Json, Seed, Threads
+from warpband.cli._report import ReportFile
+from warpband.cli._report.published import PublishedFile
 
 
 def ber(
@@ -32,6 +34,8 @@ def ber(
     backend: Backend = None,
     threads: Threads = None,
     csv: Csv = None,
+    report: ReportFile = None,
+    published: PublishedFile = None,
     json: Json = False,
 ) -> None:
     """Measure frame and bit error rates, with BPSK in white noise.
@@ -47,6 +51,8 @@ def ber(
         frame_errors,
         csv,
         json,
+        report=report,
+        published=published,
         block_size=block_size,
         iterations=iterations,
         algorithm=algorithm,
