@@ -149,7 +149,7 @@ class Capture:
                 dataclasses.replace(p, first_subcarrier=0) for p in (section.packing, self._packing)
             )
             blocks = target.pack(source.unpack(blocks, BLOCK_SUBCARRIERS * len(blocks)))
-        start = section.first - grid.first_block if section.count else 0
+        start = section.first - grid.first_block if section.blocks else 0
         fits = 0 <= start < grid.side_by_side * grid.width
         for column in range(grid.side_by_side):
             offset = start - column * grid.width

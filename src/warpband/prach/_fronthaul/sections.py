@@ -21,8 +21,8 @@ class Section(NamedTuple):
     number: int
     symbol: int
     first: int
-    count: int
-    """0 stands for all of the carrier's."""
+    blocks: int
+    """As stated; 0 stands for all of the carrier's."""
     packing: Packing
     data: bytes
     """The whole blocks that were captured."""
@@ -49,7 +49,8 @@ class Layout:
 
     def read(self, message: Message) -> tuple[list[Section], int] | None:
         """The sections, and how many stated bytes lie past them. None if they do not fit."""
-        body, at, symbol, sections = message.body, 0, message.symbol, []
+        body, at, symbol = message.body, 0, message.symbol
+        sections: list[Section] = []
         header = SECTION.size + (0 if self.fixed else 2)
         while message.size - at > SLACK_BYTES:
             if at + header > len(body):
@@ -107,7 +108,7 @@ def _evidence(layout: Layout, message: Message, width: int) -> int:
     size = first.packing.block_bytes
     exponents = first.data[::size] if first.packing.block_floating_point else b""
     confirmed = layout.fixed is None or (bool(exponents) and max(exponents) < 16)
-    return 4 + 2 * (spare == 0) + confirmed + (first.count > 0 or message.size // size == width)
+    return 4 + 2 * (spare == 0) + confirmed + (first.blocks > 0 or message.size // size == width)
 
 
 def requests(message: Message) -> Iterator[Request]:

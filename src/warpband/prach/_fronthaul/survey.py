@@ -17,6 +17,7 @@ from warpband.prach._tables import LONG
 SURVEYED_MESSAGES = 4096
 MAX_SIDE_BY_SIDE = 8  # msg1-FDM
 _LAYOUT_SAMPLES = 64
+_SHORTEST_BODY = 55  # A section with one block of any packing.
 _LONGEST_BODY = 16_384  # More than a whole carrier of 16-bit samples.
 _FILTERS = {1: "formats 0 to 2", 2: "format 3"} | dict.fromkeys((3, 6, 7), "the short formats")
 
@@ -92,6 +93,8 @@ def survey(
     if kinds and _FILTERS[filter_index(config)] not in kinds:
         raise InputError(f"its packets are marked for {min(kinds)}, not for format {config.format}")
     answers = [message for message in sample if not message.control]
+    if all(len(m.body) < min(m.size, _SHORTEST_BODY) for m in answers):
+        raise InputError("its packets were cut to their headers; raise the snapshot length")
     width = width_of(config, packing or Packing(first_subcarrier=first_subcarrier))
     spread = answers[:: -(-len(answers) // _LAYOUT_SAMPLES)]
     layout = layout_of(spread, packing, first_subcarrier, width)
@@ -171,7 +174,7 @@ def _grid(
 
     width, needed = width_of(config, packing), packing.blocks(config.length)
     lowest = min(section.first for _, section in parts)
-    top = max(section.first + (section.count or width) for _, section in parts)
+    top = max(section.first + (section.blocks or width) for _, section in parts)
     starts = [request.first for request in asked_for if request.first <= lowest]
     first_block = min(starts, default=0 if top <= width else lowest)
     side_by_side = min(max((top - first_block - needed) // width + 1, 1), MAX_SIDE_BY_SIDE)

@@ -10,7 +10,7 @@ import numpy as np
 from warpband._runtime import arrays, checks, files
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
-from warpband.prach._cell.schedule import SLOT_SYMBOLS
+from warpband.prach._cell.schedule import SLOT_SYMBOLS, duration_symbols
 from warpband.prach._config import Config
 from warpband.prach._fronthaul import addresses, packets, sections
 from warpband.prach._fronthaul.packing import BLOCK_SUBCARRIERS, MAX_BLOCKS, Packing
@@ -81,6 +81,7 @@ class _Link:
         self._header = bytes([self._compression, 0]) * compression_header
         tag = () if vlan is None else (packets.VLAN, vlan)
         self._protocol = struct.pack(f">{len(tag) + 1}H", *tag, packets.ECPRI)
+        self._first: int | None = None
         self._sequences: collections.Counter[tuple[int, int]] = collections.Counter()
 
     def packets(self, start_s: float, occasion: Any) -> Iterator[tuple[float, bytes]]:
@@ -92,6 +93,14 @@ class _Link:
             raise InputError(
                 f"an occasion at {start_s:g} s begins at symbol {first}, so its {config.symbols} "
                 "symbols do not fit in the slot"
+            )
+        # In every configuration, each slot has its occasions at the same symbols.
+        self._first = first if self._first is None else self._first
+        stride = SLOT_SYMBOLS if config.length == LONG else duration_symbols(config.format)
+        if (first - self._first) % stride:
+            raise InputError(
+                f"an occasion at {start_s:g} s begins at symbol {first}, out of step with the "
+                f"first at symbol {self._first}; use a period of whole slots"
             )
         milliseconds, slot = divmod(slots, slots_in_ms)
         frame, when = milliseconds // 10 % 256, milliseconds % 10 << 12 | slot << 6 | first
