@@ -4,18 +4,7 @@ import sys
 
 import pytest
 
-from warpband import cli
 from warpband._runtime.backend import available
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            cli.main(line.split())
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_info_names_each_back_end_and_the_remedy(run):
