@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from warpband._runtime.errors import BackendError, InputError
-from warpband.cli import _bench, _demo, _dpd, _info, _prach, _turbo
+from warpband.cli import _bench, _demo, _dpd, _info, _prach, _trellis, _turbo
 
 app = typer.Typer(
     help="Base-station signal processing on CUDA and on CPU vector units.",
@@ -22,6 +22,7 @@ app.command()(_demo.demo)
 app.command()(_bench.bench)
 app.add_typer(_prach.app, name="prach")
 app.add_typer(_turbo.app, name="turbo")
+app.add_typer(_trellis.app, name="trellis")
 app.add_typer(_dpd.app, name="dpd")
 
 

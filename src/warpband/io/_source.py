@@ -67,6 +67,6 @@ class Description:
 def require_fit(values: int) -> None:
     if values > MAX_VALUES:
         raise InputError(
-            f"{values} values are more than the {MAX_VALUES} that are read at once; "
-            "read it in pieces"
+            f"{values} values are more than the {MAX_VALUES} that are held at once; "
+            "take it in pieces"
         )

@@ -1,0 +1,9 @@
+"""``warpband trellis``."""
+
+import typer
+
+from warpband.cli._trellis.coding import decode, encode
+
+app = typer.Typer(help="Convolutional codes.")
+app.command()(encode)
+app.command()(decode)

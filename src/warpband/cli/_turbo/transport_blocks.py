@@ -1,0 +1,87 @@
+"""Encoding and decoding files of transport blocks."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpband import turbo
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.cli._bits import files, results
+
+
+def encode(
+    path: Path, bits: HostArray, sizes: dict[str, Any], output: Path | None, as_json: bool
+) -> None:
+    blocks = files.blocks(path, bits, sizes.get("payload_bits"), "--payload-bits")
+    (version,) = _versions(sizes, 1)
+    grant = turbo.Grant(**sizes | {"payload_bits": blocks.shape[1], "redundancy_version": version})
+    files.require_fit(len(blocks) * grant.coded_bits)
+    parts = results.in_batches(
+        lambda run: turbo.encode_transport_block(blocks[run], grant), blocks, "Encoding"
+    )
+    files.Output(output).write(coded := np.concatenate(parts))
+    results.show(
+        "Transport blocks", {"grants": [dataclasses.asdict(grant)]}, coded, output, as_json
+    )
+
+
+def decode(
+    paths: list[Path],
+    llrs: list[HostArray],
+    sizes: dict[str, Any],
+    settings: dict[str, Any],
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Each file is one transmission of the same blocks."""
+    sent = [
+        files.blocks(path, llr, sizes.get("coded_bits"), "--coded-bits")
+        for path, llr in zip(paths, llrs, strict=True)
+    ]
+    if len(set(counts := [len(blocks) for blocks in sent])) > 1:
+        raise InputError(f"each transmission must have the same blocks, but they have {counts}")
+    grants = [
+        turbo.Grant(**sizes | {"coded_bits": blocks.shape[1], "redundancy_version": version})
+        for blocks, version in zip(sent, _versions(sizes, len(paths)), strict=True)
+    ]
+    files.require_fit(counts[0] * grants[0].payload_bits)
+    receiver = turbo.TransportDecoder(**settings)
+
+    def combined(run: slice, sign: int = 1) -> list[Any]:
+        harqs = [turbo.HarqBuffer() if len(sent) > 1 else None for _ in sent[0][run]]
+        rounds = [
+            receiver.decode_batch(sign * blocks[run], [grant] * len(harqs), harqs)
+            for blocks, grant in zip(sent, grants, strict=True)
+        ]
+        return [next((b for b in own if b.crc_ok), own[-1]) for own in zip(*rounds, strict=True)]
+
+    decoded = [
+        block for part in results.in_batches(combined, sent[0], "Decoding") for block in part
+    ]
+    passed = [bool(block.crc_ok) for block in decoded]
+    if not any(passed) and combined(slice(1), sign=-1)[0].crc_ok:
+        warnings.warn("the CRC passes with the LLRs' sign reversed; see --negate", stacklevel=1)
+    files.Output(output).write(payloads := np.stack([block.payload for block in decoded]))
+    results.show(
+        "Transport blocks",
+        {"backend": receiver.backend, "grants": [dataclasses.asdict(grant) for grant in grants]},
+        payloads,
+        output,
+        as_json,
+        crc_ok=passed,
+        iterations=[int(block.iterations.max()) for block in decoded],
+    )
+
+
+def _versions(sizes: dict[str, Any], count: int) -> list[int]:
+    words = [word.strip() for word in sizes.get("redundancy_version", "0").split(",")]
+    if len(words) != count or not set(words) <= set("0123"):
+        raise InputError(
+            f"--redundancy-version must give 0 to 3 for each of the {count} files, with commas "
+            f"between, got {','.join(words)}"
+        )
+    return list(map(int, words))
