@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -86,7 +87,7 @@ class Cluster(Workers):
         placement = self.backend, self._threads, self._device, self._gpus
         with _reported():
             job = _Job(warpband.__version__, piece, *placement)
-            future = self._client.submit(job, pure=False)
+            future = self._client.submit(job, key=f"warpband-{uuid.uuid4().hex}")
         self._pieces[future] = piece
         self._done.add(future)
 
@@ -169,21 +170,28 @@ def _local(workers: int) -> Iterator[Any]:
         yield client
 
 
-def _joined(scheduler: object) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def _joined(scheduler: object) -> Iterator[Any]:
     if isinstance(scheduler, distributed.Client):
-        return contextlib.nullcontext(scheduler)
+        yield scheduler
+        return
     if not isinstance(scheduler, str) or not scheduler.strip():
-        raise checks.refusal(
-            "scheduler", scheduler, "an address such as tcp://host:8786, or a Client"
-        )
+        raise checks.refusal("scheduler", scheduler, "a Client, or an address like tcp://host:8786")
     try:
-        client: contextlib.AbstractContextManager[Any]
         client = distributed.Client(scheduler.strip(), timeout=_CONNECT_S, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"scheduler {scheduler} cannot be used as an address: {error}") from error
     except OSError as error:
         raise BackendError(f"no Dask scheduler answers at {scheduler}: {error}") from error
-    return client
+    try:
+        yield client
+    finally:  # A client that has lost its scheduler logs a traceback as it closes.
+        log = logging.getLogger("distributed.client")
+        was_disabled, log.disabled = log.disabled, True
+        try:
+            client.close()
+        finally:
+            log.disabled = was_disabled
 
 
 @contextlib.contextmanager
@@ -199,5 +207,5 @@ def _reported() -> Iterator[None]:
         raise BackendError(f"install warpband on the scheduler and the workers: {error}") from error
     except (concurrent.futures.CancelledError, OSError) as error:
         raise BackendError(
-            f"the cluster was lost ({error}); with a checkpoint, a new run carries on"
+            "the scheduler was lost, or cancelled the work; with a checkpoint, a new run carries on"
         ) from error
