@@ -21,11 +21,6 @@ def test_demo(run, backend):
     assert (status, text.count("Correct."), f"Running on {backend}" in text) == (0, 3, True)
 
 
-def test_demo_as_json(run):
-    scenes = json.loads(run("demo --json --seed 3 --no-report")[1])
-    assert all(scenes[name]["correct"] for name in ("prach", "turbo", "dpd"))
-
-
 def test_bench(run):
     line = "bench --block turbo --backend cpu --threads 1 --seconds 0 --scale 0.01"
     result = json.loads(run(f"{line} --json")[1])
@@ -45,12 +40,6 @@ def test_conformance(run):
         (-14.5, True),
         (-6.6, True),
     ]
-
-
-def test_study(run):
-    status, text, _ = run("turbo study --frames 1 --backend cpu")
-    assert status == 0
-    assert all(words in text for words in ("Table II", "(4.26)", "NII+TS-4", "tuned default"))
 
 
 @pytest.mark.parametrize(

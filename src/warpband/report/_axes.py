@@ -19,9 +19,20 @@ INK, MUTED, FAINT = "#1c2430", "#8b94a1", "#e6e9ed"
 MAX_CURVES = 32
 MAX_POINTS = 100_000
 _FIGURE: dict[str, Any] = {"figsize": (5.0, 3.6), "layout": "constrained"}
+_CAPTIONED = "captioned"
+_LEGEND_CHARACTERS = 64  # That fit across a figure.
+_LEGEND: dict[str, Any] = {"fontsize": "small", "handlelength": 1.7, "handletextpad": 0.5}
+_ABOVE: dict[str, Any] = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1.01),
+    "borderaxespad": 0,
+    "borderpad": 0.2,
+    "columnspacing": 1.3,
+    "frameon": False,
+}
 
 
-def styled(ax: Axes) -> Axes:
+def _styled(ax: Axes) -> Axes:
     ax.set_prop_cycle(color=COLOURS)
     ax.set_axisbelow(True)
     ax.grid(color=FAINT)
@@ -31,9 +42,9 @@ def styled(ax: Axes) -> Axes:
     return ax
 
 
-def detached() -> Axes:
+def for_a_page() -> Axes:
     """New axes that pyplot does not know: they need no display, and nobody has to close them."""
-    return styled(Figure(**_FIGURE).subplots())
+    return _styled(Figure(**_FIGURE).add_subplot(gid=_CAPTIONED))
 
 
 def given_or_new(ax: Axes | None) -> Axes:
@@ -41,7 +52,7 @@ def given_or_new(ax: Axes | None) -> Axes:
         return checks.instance("ax", ax, Axes)
     from matplotlib import pyplot
 
-    return styled(pyplot.figure(**_FIGURE).subplots())
+    return _styled(pyplot.figure(**_FIGURE).subplots())
 
 
 def printable(value: object) -> str:
@@ -61,21 +72,14 @@ def literal(label: object) -> str:
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
-    """Name the axes, and list what has a label above them, where it covers no data."""
+    """Name the axes and their curves. On a page, a caption leaves the top free for the legend."""
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
-    if labels := ax.get_legend_handles_labels()[1]:
-        ax.legend(
-            loc="lower left",
-            bbox_to_anchor=(0, 1.01),
-            ncols=max(1, min(4, 64 // (max(map(len, labels)) + 5))),
-            frameon=False,
-            fontsize="small",
-            borderaxespad=0,
-            borderpad=0.2,
-            columnspacing=1.3,
-            handlelength=1.7,
-            handletextpad=0.5,
-        )
+    labels = ax.get_legend_handles_labels()[1]
+    if labels and ax.get_gid() == _CAPTIONED:
+        columns = max(1, min(4, _LEGEND_CHARACTERS // (max(map(len, labels)) + 5)))
+        ax.legend(ncols=columns, **_LEGEND, **_ABOVE)
+    elif labels:
+        ax.legend(loc="best", edgecolor=FAINT, **_LEGEND)
     return ax
 
 

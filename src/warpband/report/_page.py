@@ -76,7 +76,7 @@ class Report:
 
         Plots that follow each other stand side by side where there is room.
         """
-        ax = _axes.detached() if ax is None else checks.instance("ax", ax, Axes)
+        ax = _axes.for_a_page() if ax is None else checks.instance("ax", ax, Axes)
         blocks = self._sections[-1].blocks
         if not blocks or blocks[-1][0] != "plots":
             blocks.append(("plots", []))

@@ -35,7 +35,7 @@ def plot_delay_profile(
     top = peaks_db.max()
     bottom = max(np.median(power_db) - 6, top - _RANGE_DB)
     if len(others := np.delete(power_db, apart, axis=0)):
-        label = f"highest of the other {len(others)} preambles"
+        label = f"highest of {len(others)} other preambles"
         ax.fill_between(
             delay_us, bottom, others.max(axis=0), color=_axes.MUTED, alpha=0.4, lw=0, label=label
         )
@@ -48,5 +48,5 @@ def plot_delay_profile(
         peak = found[row], float(np.interp(found[row], delay_us, power_db[row]))
         ax.plot(*peak, "o", color=line.get_color(), ms=5, zorder=3)
         ax.annotate(str(index), peak, (0, 6), textcoords="offset points", ha="center", size="small")
-    ax.set(xlim=(delay_us[0], delay_us[-1]), ylim=(bottom, top + max(3, 0.12 * (top - bottom))))
+    ax.set(xlim=(delay_us[0], delay_us[-1]), ylim=(bottom, top + max(3, 0.14 * (top - bottom))))
     return _axes.finish(ax, "Delay (µs)", "Power (dB)")

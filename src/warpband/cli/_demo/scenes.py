@@ -98,7 +98,9 @@ def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
     starts = [np.packbits(bits[:64]).tobytes().hex() + "..." for bits in (payload, block.payload)]
 
     def draw(page: report.Report) -> None:
-        page.add_text(f"The same code at rate 1/3, on {_TRIALS[backend]:,} short blocks for each point:")
+        page.add_text(
+            f"The same code at rate 1/3, on {_TRIALS[backend]:,} short blocks for each point:"
+        )
         curve = sim.turbo_ber(
             block_size=1024,
             ebn0_db=np.arange(6) / 5,
