@@ -1,6 +1,7 @@
 """The options of commands that read or write recordings, and the guard on their outputs."""
 
 from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,13 +43,13 @@ OutputDtype = Annotated[
 ]
 
 
-def guard(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+def guard(outputs: Iterable[PathLike[str] | None], inputs: Iterable[Path | None]) -> None:
     """Refuse outputs that cannot be written or would replace an input. SigMF has two files."""
     from warpband._runtime.files import refuse_overwriting
     from warpband.io._sigmf import files_of
 
     written, read = (
-        [file for path in paths if path is not None for file in files_of(path)]
+        [file for path in paths if path is not None for file in files_of(Path(path))]
         for paths in (outputs, inputs)
     )
     refuse_overwriting(written, read)

@@ -95,7 +95,7 @@ def _transport_block(backend: str, threads: int | None, seed: int) -> Scene:
     block = receiver.decode(llr, grant)
     timing = measure(lambda: receiver.decode(llr, grant), _TIMING_S)
     wrong = int(np.sum(block.payload != payload))
-    starts = [np.packbits(bits[:64]).tobytes().hex() + "..." for bits in (payload, block.payload)]
+    starts = [np.packbits(bits[:32]).tobytes().hex() + "..." for bits in (payload, block.payload)]
 
     def draw(page: report.Report) -> None:
         page.add_text(

@@ -79,7 +79,7 @@ def fit(
 
     if output and output.suffix.lower() in (".csv", ".mat", ".bin"):
         raise InputError(f"-o must name an .npz file, got {output}; `dpd export` converts that")
-    _files.guard([output, report and report.path], [sent, captured])
+    _files.guard([output, report], [sent, captured])
     basis = _basis(order, taps, look_ahead=look_ahead, lag=lag, lead=lead, even_orders=even_orders)
     facts = machine(backend, threads)
     signals = fitting.read_pair(

@@ -86,7 +86,7 @@ def detect(
     from warpband.cli._prach import inputs
     from warpband.prach._fronthaul.packets import is_capture
 
-    _files.guard([report and report.path], [path, *(gnb_config or ())])
+    _files.guard([report], [path, *(gnb_config or ())])
     described = options.cells(
         gnb_config,
         cell_number,
