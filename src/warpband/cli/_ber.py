@@ -55,7 +55,7 @@ def simulate(
     report: Request | None,
     published: Path | None,
     **options: Any,
-) -> "ErrorCurve":
+) -> None:
     """Run a campaign and print it. One that is cut short still shows its table so far."""
     from warpband._runtime.files import refuse_overwriting
     from warpband.sim._ber import limits
@@ -90,7 +90,6 @@ def simulate(
         _campaign.write_csv(csv, result["points"])
     if report:
         _write_report(report, curve, known)
-    return curve
 
 
 def _levels(text: str) -> list[float]:

@@ -40,6 +40,7 @@ def ber(
 ) -> None:
     """Measure frame and bit error rates, with BPSK in white noise.
 
+    \b
     Example: warpband turbo ber --block-size 1024 --ebn0 0.6,0.8,1.0 --frames 2000
     """
     from warpband import sim, turbo
