@@ -126,6 +126,8 @@ def placed(array: Array, data: Data) -> Array:
 def repeated(array: Array, count: int, axis: int = 0) -> Array:
     """The array over and over along ``axis``, to a length of ``count``."""
     xp = arrays.namespace(array)
+    if count <= array.shape[axis] and axis == 0:
+        return array[:count]
     return xp.take(array, xp.arange(count) % array.shape[axis], axis=axis)
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from warpband._runtime import arrays
-from warpband._runtime.arrays import Array
+from warpband._runtime.arrays import Array, HostArray
 from warpband.bench import _ceilings
 from warpband.bench._case import Case, Figures, Setup, Task, placed, repeated, require
 from warpband.bench._results import Data
@@ -22,17 +24,17 @@ def least_frames(setup: Setup) -> int:
 
 @dataclass(frozen=True)
 class Frames:
-    """What was sent and what arrived, where the back end works. A larger batch repeats them."""
+    """What was sent, and what arrived. A larger batch repeats them."""
 
-    bits: Array
+    bits: HostArray
     llr: Array
+    """Where the back end works."""
     ebn0_db: float
 
-    def errors(self, decided: Array, most: float = _MOST_ERRORS_OF_A_RIVAL) -> Figures:
+    def errors(self, decided: HostArray, most: float = _MOST_ERRORS_OF_A_RIVAL) -> Figures:
         """Of the first frames. Past ``most``, as a share of the bits, the decoder is wrong."""
-        decided = arrays.like(self.bits, decided)
         wrong = decided != repeated(self.bits, len(decided))
-        errors = int(wrong.sum())
+        errors = int(np.count_nonzero(wrong))
         require(errors <= most * wrong.size + _BURST_BITS, f"{errors} of {wrong.size} bits differ")
         figures = {"bit_error_rate": errors / wrong.size}
         if len(decided) == 1:
@@ -58,17 +60,14 @@ class Frames:
         """Time ``decoder().decode`` on ``batch`` frames. ``decided`` takes its result to bits."""
         calls = max(min(least_frames(setup), len(self.bits)) // batch, 1)
         count = calls * batch
-        llr = placed(
-            self.llr[:count] if count <= len(self.llr) else repeated(self.llr, count), data
-        )
+        llr = placed(repeated(self.llr, count), data)
 
         def check(result: Any) -> Figures:
             # In calls of the timed size, as a decoder may divide its work by the batch.
             decode = decoder().decode
             rest = (decode(llr[start : start + batch]) for start in range(batch, count, batch))
-            parts = [decided(part) for part in (result, *rest)]
-            bits = arrays.namespace(parts[0]).concatenate(parts) if calls > 1 else parts[0]
-            return self.errors(bits, _MOST_ERRORS)
+            parts = [arrays.to_host(decided(part)) for part in (result, *rest)]
+            return self.errors(np.concatenate(parts), _MOST_ERRORS)
 
         if data == "pinned":
             fields["rivals"] = {"pinned input": lambda: _ceilings.transfers(llr[:batch])}

@@ -21,7 +21,7 @@ BLOCKS = ("ceilings", "prach", "turbo", "trellis", "dpd")
 
 _GROWTH = 10
 _LARGEST_FACTOR = 16
-_BRIEF = 0.25
+_BRIEF, _IN_A_SWEEP = 0.25, 0.1  # Shares of the time that a case gets.
 
 
 def run(
@@ -52,8 +52,8 @@ def run(
             module = importlib.import_module(f"warpband.bench._{block}")
             setup = Setup(where.backend, where.threads if where.backend == "cuda" else 1, scale)
             for group, own, case in _plan(module, setup, where.threads, sweeps):
-                brief = case.brief or group == "sweep"
-                yield _row(block, group, own, case, started, seconds * (_BRIEF if brief else 1))
+                share = _IN_A_SWEEP if group == "sweep" else _BRIEF if case.brief else 1
+                yield _row(block, group, own, case, started, share * seconds)
 
 
 def _listed(values: Iterable[Any]) -> Iterable[Any]:

@@ -43,12 +43,14 @@ def batched(setup: Setup, factor: int) -> Iterator[Case]:
     batch = factor * setup.size(cuda=16384, cpu=512)
     yield _decoding(setup, "Viterbi", trellis.preset("ieee802.11"), batch, _FRAME_BITS, setup.home)
     yield _stream(setup, factor * max(setup.size(cuda=1 << 22, cpu=1 << 19), _FRAME_BITS))
-    yield _training(setup, factor * 100)
+    yield _training(setup, factor * 400)
 
 
 def _frames(home: Data, code: trellis.ConvolutionalCode, count: int, size: int) -> Frames:
-    bits = placed(np.random.default_rng(0).integers(0, 2, (count, size), np.uint8), home)
-    llr = channel.bpsk_llr(code.encode(bits), ebn0_db=_EBN0_DB, rate=code.rate, seed=1)
+    bits = np.random.default_rng(0).integers(0, 2, (count, size), np.uint8)
+    llr = channel.bpsk_llr(
+        code.encode(placed(bits, home)), ebn0_db=_EBN0_DB, rate=code.rate, seed=1
+    )
     return Frames(bits, llr, _EBN0_DB)
 
 
@@ -97,13 +99,15 @@ def _training(setup: Setup, steps: int) -> Case:
     model = trellis.HiddenMarkovModel(*numbers, **setup.options)
 
     def check(trained: trellis.HiddenMarkovModel) -> Figures:
-        gain = trained.log_likelihood(sequences).sum() - model.log_likelihood(sequences).sum()
+        before, after = (
+            arrays.to_host(m.log_likelihood(sequences)).sum() for m in (model, trained)
+        )
         few = arrays.to_host(sequences[:2, :200])
         ours, judged = (
             trellis.baum_welch(model, few, iterations=1, backend=name).transition
             for name in (setup.backend, "reference")
         )
-        require(gain > 0, "the likelihood fell")
+        require(after > before, "the likelihood fell")
         require(np.allclose(ours, judged), "other transitions than the reference's")
         return {}
 

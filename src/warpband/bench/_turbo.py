@@ -53,9 +53,9 @@ def _frames(home: Data, count: int, size: int, ebn0_db: float) -> Frames:
     shape = (min(count, _DISTINCT_PAYLOADS), size - _CRC_BITS)
     payloads = np.random.default_rng(0).integers(0, 2, shape, np.uint8)
     blocks = np.concatenate([payloads, trellis.crc(payloads, "crc24b")], axis=1)
-    bits, coded = (repeated(placed(a, home), count) for a in (blocks, turbo.encode(blocks)))
+    coded = repeated(placed(turbo.encode(blocks), home), count)
     llr = channel.bpsk_llr(coded, ebn0_db=ebn0_db, rate=size / coded[0].size, seed=1)
-    return Frames(bits, llr, ebn0_db)
+    return Frames(repeated(blocks, count), llr, ebn0_db)
 
 
 def _in_int8(home: Data, count: int, size: int, ebn0_db: float) -> Frames:

@@ -125,12 +125,12 @@ def _lines(row: dict[str, Any]) -> Iterator[tuple[str, ...]]:
 
     def line(name: str, entry: dict[str, Any]) -> tuple[str, ...]:
         figures = entry["details"] | entry
-        sizes = [figures.get(key) for key in ("host_bytes", "gpu_bytes")]
+        sizes = [figures.get(key, 0) for key in ("host_bytes", "gpu_bytes")]
         details = [text.format(figure(figures[k])) for k, text in _DETAILS.items() if k in figures]
         return (
             *(name, figure(1e6 * entry["median_s"]), figure(1e6 * entry["p99_s"])),
             *(figure(entry["rate"]), row["unit"], figure(entry.get("ratio"))),
-            *(f"{size / 1e6:,.2f}" if size else "" for size in sizes),
+            *(f"{size / 1e6:,.2f}" if size >= 5e3 else "" for size in sizes),
             ", ".join(details),
         )
 

@@ -16,6 +16,7 @@ from warpband.bench._measure import Call, waited
 from warpband.bench._results import Data
 
 _EITHER_WAY = 4  # cudaMemcpyDefault
+_CHECKED_EVERY = 509  # Words: one in each page.
 _CHAINS, _THREADS, _BLOCKS_EACH = 8, 256, 8
 _PROGRAM = Program.beside(__file__, "ceilings.cu", CHAINS=_CHAINS)
 
@@ -96,7 +97,9 @@ def _moving(name: str, words: int, *ways: tuple[Data, Data]) -> Case:
     ]
 
     def check(_: object) -> Figures:
-        require(all((xp.asarray(a) == xp.asarray(b)).all() for a, b in moves), "the copy differs")
+        for move in moves:
+            some = (arrays.to_host(array[::-_CHECKED_EVERY]) for array in move)
+            require(np.array_equal(*some), "the copy differs")
         return {}
 
     return Case(
@@ -139,10 +142,10 @@ def _multiply_adds(setup: Setup) -> Case:
         chains = _cpu.CHAINS * host.lanes(np.float32)
 
         def call() -> Array:
-            return np.float32(_cpu.multiply_adds(steps, *halving))
+            return np.array(_cpu.multiply_adds(steps, *halving))
 
     def check(result: Array) -> Figures:
-        require(float(result.sum()) == 2 * chains, "the sums differ")
+        require(arrays.to_host(result).sum() == 2 * chains, "the sums differ")
         return {}
 
     return Case(
