@@ -1,13 +1,17 @@
 import csv
+import itertools
 import json
 import os
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from report_support import Page
-from warpband import channel, dpd
+from warpband import channel, dpd, report
+from warpband.bench._case import Setup
+from warpband.cli._report import bench
 
 ODD = "=1+1<b>$x_$&amp;"  # A formula, markup and mathtext, in a file's name.
 CELL = "--format A1 --spacing 30e3 --root 3 --zcz 0"
@@ -101,6 +105,24 @@ def test_bench(page_of):
     assert all(row["case"] in page.text for row in rows)
     assert _drawn(page, *(row["case"] for row in rows if row["group"] == "main")) == 1
     assert _drawn(page, "Code blocks in a call") == 1
+
+
+@pytest.mark.parametrize(("block", "axis"), [("prach", "Ports"), ("dpd", "Antennas")])
+def test_the_long_sweeps_are_drawn_by_their_settings(block, axis):
+    cases = import_module(f"warpband.bench._{block}").sweep(Setup("reference", 1, 0.01))
+    figures = {"group": "sweep", "median_s": 1e-3, "rate": 5.0}
+    page = report.Report("Sweeps")
+    bench.add_plots(page, block, [vars(case) | figures for case in itertools.islice(cases, 3)])
+    page.save("page.html")
+    assert _drawn(Page(Path("page.html")), axis) == 1
+
+
+def test_published_points_need_names(run, page_of):
+    points = {"ebn0_db": [0.0, 0.5], "fer": [0.9, 0.2]}
+    np.savez("named.npz", **points)
+    assert _drawn(page_of(f"{BER} --published named.npz"), "published", "Frame error rate") == 1
+    np.save("bare.npy", list(points.values()))
+    assert run(f"{BER} --report page.html --published bare.npy")[0] == 2
 
 
 @pytest.mark.parametrize(

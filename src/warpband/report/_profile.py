@@ -1,6 +1,7 @@
 """The delay profile of a PRACH occasion."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +10,7 @@ from warpband import prach
 from warpband._runtime import checks
 from warpband.report import _axes
 
+_MAX_VECTOR_POINTS = 10_000  # More are drawn as pixels, so that a page stays small.
 _RANGE_DB = 70  # The most that is shown below the highest peak.
 
 
@@ -39,14 +41,18 @@ def plot_delay_profile(
         ax.fill_between(
             delay_us, bottom, others.max(axis=0), color=_axes.MUTED, alpha=0.4, lw=0, label=label
         )
+    style: dict[str, Any] = {"lw": 1.1, "rasterized": False}
+    if len(apart) * len(delay_us) > _MAX_VECTOR_POINTS:
+        style = {"lw": 0.7, "rasterized": True}
     for row in apart:
         index = profile.preambles[row]
-        (line,) = ax.plot(delay_us, power_db[row], lw=1.1 if len(apart) < 5 else 0.7)
+        (line,) = ax.plot(delay_us, power_db[row], **style)
         if row not in found:
             line.set_label(f"preamble {index}, not detected")
             continue
         peak = found[row], float(np.interp(found[row], delay_us, power_db[row]))
         ax.plot(*peak, "o", color=line.get_color(), ms=5, zorder=3)
         ax.annotate(str(index), peak, (0, 6), textcoords="offset points", ha="center", size="small")
-    ax.set(xlim=(delay_us[0], delay_us[-1]), ylim=(bottom, top + max(3, 0.14 * (top - bottom))))
+    ax.set_xmargin(0.02)
+    ax.set_ylim(bottom, top + max(3, 0.14 * (top - bottom)))
     return _axes.finish(ax, "Delay (µs)", "Power (dB)")

@@ -35,9 +35,12 @@ def read_published(path: Path | None, report: Request | None) -> Published | Non
         return None
     if report is None:
         raise InputError("--published is drawn in the report, so it needs --report")
+    import numpy as np
+
     ebn0_db = _column(path, "ebn0_db")
     rates = {name: found for name in ("ber", "fer") if (found := _column(path, name)) is not None}
-    if ebn0_db is None or not rates:
+    # A file without names, such as .npy, gives all its numbers for any name.
+    if ebn0_db is None or not rates or (len(rates) > 1 and np.array_equal(ebn0_db, rates["ber"])):
         raise InputError(f"--published {path} must have the columns ebn0_db, and ber, fer or both")
     if len(set(ebn0_db)) < len(ebn0_db):
         raise InputError(f"--published {path} repeats an Eb/N0; keep the rows of one curve")
