@@ -65,9 +65,9 @@ def test_a_point_ends_on_its_last_error(backend):
     def run(**limits):
         return sim.turbo_ber(**SMALL, iterations=2, backend=backend, **limits).points[0]
 
-    point = run(frame_errors=5)
+    point = run(frames=100, frame_errors=5)
     assert point.frame_errors == 5
-    assert run(frames=point.frames) == run(frames=10**6, frame_errors=5) == point
+    assert run(frames=point.frames) == run(frames=point.frames + 1, frame_errors=5) == point
     assert run(frames=point.frames - 1, frame_errors=5).frame_errors == 4
 
 

@@ -35,16 +35,16 @@ def received(plan, backend, first, count, channel, threads=2):
 
 
 def check_against_the_reference(plan, backend):
-    first, channel = 2**32 - 2, Channel.at(1.0, plan.rate)
-    expected, reference = received(plan, "reference", first, 5, channel)
-    values, source = received(plan, backend, first, 5, channel)
+    first, count, channel = 2**32 - 2, 19, Channel.at(1.0, plan.rate)
+    expected, reference = received(plan, "reference", first, count, channel)
+    values, source = received(plan, backend, first, count, channel)
     assert (values.shape, values.dtype) == (expected.shape, np.int16)
     assert abs(values - expected).max() <= 1
     assert np.count_nonzero(values != expected) <= 1 + values.size // 200
 
-    flips = np.random.default_rng(1).random((5, plan.size)) < np.linspace(0, 1, 5)[:, None]
+    flips = np.random.default_rng(1).random((count, plan.size)) < np.linspace(0, 1, count)[:, None]
     xp = pytest.importorskip("cupy") if backend == "cuda" else np
-    errors = xp.zeros(5, np.int32)
+    errors = xp.zeros(count, np.int32)
     source.count(xp.asarray(reference._message ^ flips), errors)
     assert errors.tolist() == flips.sum(axis=1).tolist()
 

@@ -23,8 +23,8 @@ Decode: TypeAlias = Callable[[Array, Channel], Array]
 # few tenths of a second, which hides the scheduler's delays.
 _PIECE_BITS = {"cuda": (1 << 24, 1 << 32), "cpu": (1 << 19, 1 << 25), "reference": (1, 1 << 17)}
 _MAX_PIECE_FRAMES = 1 << 23
-_BITS_FOR_A_THREAD = 1 << 19
-_BITS_FOR_A_MULTIPROCESSOR = 64 * 6144  # Whole waves of the turbo kernel at its largest size.
+_VALUES_FOR_A_THREAD = 3 << 19
+_VALUES_FOR_A_MULTIPROCESSOR = 64 * 18444  # Whole waves of the turbo kernel at its largest size.
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,11 @@ def source_for(plan: Plan, placement: Placement) -> Source:
 
 def _prepared(link: Link, placement: Placement) -> tuple[Source, Decode, float, int]:
     """The source, the decoder, the code rate, and how many frames they take at once."""
-    plan, bits = link.plan(), _BITS_FOR_A_THREAD * placement.threads
+    plan, values = link.plan(), _VALUES_FOR_A_THREAD * placement.threads
     if placement.backend == "cuda":
-        bits = _BITS_FOR_A_MULTIPROCESSOR * placement.gpu().multiprocessors
+        values = _VALUES_FOR_A_MULTIPROCESSOR * placement.gpu().multiprocessors
     decode = link.decoder(**vars(placement))
-    return source_for(plan, placement), decode, plan.rate, max(bits // plan.size, 1)
+    return source_for(plan, placement), decode, plan.rate, max(values // plan.sent.size, 1)
 
 
 def _tally(errors: Array, limit: int | None) -> Tally:

@@ -1,4 +1,4 @@
-"""Frames on the GPU. No call waits for it."""
+"""Frames on the GPU. No call waits for it, and a batch has fewer than 2^30 values."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from warpband._runtime.cuda.memory import Scratch
 from warpband._runtime.cuda.program import Program
 from warpband.sim._frames._plan import NOISE, PLACE, REGISTER, WINDOW, Channel, Plan, Source
 
-_RUN, _WARPS = 1024, 4
+_RUN, _THREADS = 16, 128
 _PROGRAM = Program.beside(
     __file__, "frames.cu", WINDOW=WINDOW, PLACE=PLACE, REGISTER=REGISTER, NOISE=NOISE, RUN=_RUN
 )
@@ -38,17 +38,22 @@ class Cuda(Source):
         self._registers = self._register_memory.view((count, plan.words), np.uint32)
         received = self._received_memory.view((count, *plan.sent.shape), np.int16)
         layout = plan.size, plan.words, plan.circular, self._interleaved
-        self._launch("draw", count, *frames, *layout, self._registers)
+        self._launch("draw", 32 * count, *frames, *layout, self._registers)
         tables = plan.words, self._registers, plan.sent.size, self._sent
-        runs = -(-plan.sent.size // (4 * _RUN))
-        self._launch("transmit", count * runs, *frames, *tables, *channel, received)
+        self._launch(
+            "transmit", _threads(count, plan.sent.size), *frames, *tables, *channel, received
+        )
         return received
 
     def count(self, decoded: Array, errors: Array) -> None:
         plan, count = self._plan, len(decoded)
         sent = plan.words, self._registers, plan.size, plan.message
-        runs = -(-plan.size // _RUN)
-        self._launch("compare", count * runs, count, *sent, cp.ascontiguousarray(decoded), errors)
+        bits = cp.ascontiguousarray(decoded)
+        self._launch("compare", _threads(count, plan.size), count, *sent, bits, errors)
 
-    def _launch(self, name: str, warps: int, *args: object) -> None:
-        self._gpu.kernel(_PROGRAM, name)(-(-warps // _WARPS), 32 * _WARPS, *args)
+    def _launch(self, name: str, threads: int, *args: object) -> None:
+        self._gpu.kernel(_PROGRAM, name)(-(-threads // _THREADS), _THREADS, *args)
+
+
+def _threads(count: int, length: int) -> int:
+    return -(-count // _RUN) * -(-length // 4)
