@@ -1,13 +1,15 @@
 """A model as a table with one row for each antenna and term, read as spreadsheets save it."""
 
-import codecs
 import contextlib
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Iterator
+from typing import IO
 
+from warpband._runtime import tables
 from warpband._runtime.errors import InputError
 from warpband.dpd._basis import Basis, Term, branch_sources
 from warpband.dpd._model import Model
@@ -30,12 +32,12 @@ def text_of(model: Model) -> str:
     return text.getvalue()
 
 
-def model_of(data: bytes) -> Model:
+def model_of(file: IO[bytes]) -> Model:
     values: dict[int, dict[Term, complex]] = {}
     sources: dict[int, dict[int, int]] = {}
     limits: dict[int, float | None] = {}
     terms: dict[str, Term] = {}
-    for line, row in _rows(data):
+    for line, row in _rows(file):
         try:
             antenna = _whole(row["antenna"])
             term = terms[row["term"]] = terms.get(row["term"]) or _term(row["term"])
@@ -62,31 +64,27 @@ def model_of(data: bytes) -> Model:
     )
 
 
-def _rows(data: bytes) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(file: IO[bytes]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, which also shows the delimiter, with their line numbers."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines()
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t":
-            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
+    lines = (line for line in tables.lines(file) if not line.is_comment)
+    for first in lines:
+        for delimiter in tables.DELIMITERS:
+            header = tables.cells(first.text.lower(), delimiter)
             if set(_NEEDED) <= set(header):
-                reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-                for number, cells in enumerate(reader, start + 2):
-                    cells = [cell.strip() for cell in cells]
-                    if not any(cells) or cells[0].startswith("#"):
-                        continue
-                    if len(cells) < len(header) - 2 or any(cells[len(header) :]):
+                for number, text in lines:
+                    cells = tables.cells(text, delimiter)
+                    if len(cells) > len(header):
                         raise InputError(f"line {number} does not have {len(header)} cells")
-                    yield number, dict(zip(header, cells + [""] * len(header), strict=False))
+                    yield number, dict(itertools.zip_longest(header, cells, fillvalue=""))
                 return
     raise InputError(f"it has no header with the columns {', '.join(_NEEDED)}")
 
 
 def _number(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        if math.isfinite(value):
-            return value
+    with contextlib.suppress(InputError):
+        value = tables.number(text)
+        if not value.imag and math.isfinite(value.real):
+            return value.real
     raise InputError(f"{text!r} is not a finite number")
 
 

@@ -69,9 +69,7 @@ def import_coefficients(
         if basis is not None:
             model = _read_binary(file.read(), basis)
         else:
-            model = (
-                _read_matlab(file, variable) if format == "matlab" else _csv.model_of(file.read())
-            )
+            model = _read_matlab(file, variable) if format == "matlab" else _csv.model_of(file)
     return model if limit is None else replace(model, limit=limit)
 
 

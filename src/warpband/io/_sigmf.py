@@ -17,7 +17,7 @@ from typing import IO, Any
 from warpband._runtime import checks
 from warpband._runtime.errors import InputError
 from warpband.io import _raw
-from warpband.io._recording import MAX_CHANNELS, checked_frequency, checked_rate
+from warpband.io._recording import MAX_CHANNELS, checked_frequency
 from warpband.io._samples import find_type
 from warpband.io._source import DTYPE, VARIABLE, Request, Source
 
@@ -80,11 +80,12 @@ def source(request: Request) -> Source:
     end = size - checks.integer("core:trailing_bytes", field("core:trailing_bytes", 0), 0, size)
     headers = _headers(captures, field("core:offset"), end)
     digest = None if headers or end < size else field("core:sha512")
+    rate_hz = field("core:sample_rate")
     advice = "the data is cut short, or core:datatype or core:num_channels is wrong"
     frequencies = {checked_frequency(capture.get("core:frequency")) for capture in captures}
     return replace(
         _raw.interleaved(file, dtype, channels, end, advice, headers, _verifier(digest, size)),
-        sample_rate_hz=checked_rate(field("core:sample_rate") or None),
+        sample_rate_hz=checks.positive("core:sample_rate", rate_hz) if rate_hz else None,
         center_frequency_hz=frequencies.pop() if len(frequencies) == 1 else None,
     )
 
@@ -138,7 +139,7 @@ def _parsed(file: IO[bytes]) -> dict[str, Any]:
     if len(text) > MAX_METADATA_BYTES:
         raise InputError(f"its metadata is larger than {MAX_METADATA_BYTES} bytes")
     try:
-        parsed = json.loads(text.decode(json.detect_encoding(text), "replace"))
+        parsed = json.loads(text.decode(json.detect_encoding(text), "replace"), parse_float=_number)
     except json.JSONDecodeError as error:
         raise InputError(f"its metadata is not valid JSON: {error}") from error
     if not isinstance(parsed, dict) or not isinstance(parsed.get("global"), dict):
@@ -147,6 +148,12 @@ def _parsed(file: IO[bytes]) -> dict[str, Any]:
     if not isinstance(captures, list) or not all(isinstance(each, dict) for each in captures):
         raise checks.refusal("captures", captures, "a list of objects")
     return {"global": parsed["global"], "captures": captures, "annotations": []}
+
+
+def _number(text: str) -> float:
+    """To JSON's schemas, 2.0 is an integer."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
 
 
 def _dataset(parsed: dict[str, Any], usual: str) -> str:

@@ -71,7 +71,7 @@ def source(request: Request, variables: dict[str, Variable]) -> Source:
     channels = request.channels
     if channels is None and "samples" in variables and request.variable in (None, "samples"):
         channels = int(_stated(scalars, ["channels"]) or 0) or None
-    found = stacked(chosen) if len(chosen) > 1 else stacked(chosen, channels)
+    found = stacked(chosen, channels if len(chosen) == 1 else None)
     rate_hz, step_s = _stated(scalars, _RATES), _stated(scalars, ["xdelta"])  # Keysight's name
     return replace(
         found,
@@ -81,9 +81,13 @@ def source(request: Request, variables: dict[str, Variable]) -> Source:
 
 
 def array(request: Request, variables: dict[str, Variable]) -> HostArray:
-    parts = [[part.whole() for part in parts] for parts in _chosen(variables, request.variable)]
-    values = [each[0] if len(each) == 1 else each[0] + 1j * each[1] for each in parts]
+    values = [joined(parts) for parts in _chosen(variables, request.variable)]
     return values[0] if len(values) == 1 else np.stack(values)
+
+
+def joined(parts: list[Variable]) -> HostArray:
+    """A signal, or the one that an I and a Q make."""
+    return parts[0].whole() if len(parts) == 1 else parts[0].whole() + 1j * parts[1].whole()
 
 
 def _chosen(variables: dict[str, Variable], variable: str | None) -> list[list[Variable]]:
@@ -121,8 +125,8 @@ def stacked(chosen: list[list[Variable]], channels: int | None = None) -> Source
 
     def fetch(start: int, stop: int) -> HostArray:
         rows = [[part.fetch(start, stop) for part in parts] for parts in sources]
-        joined = [np.stack(row, axis=-1) if len(row) == 2 else row[0] for row in rows]
-        return np.concatenate([to_samples(each, scaled=each.ndim == 3) for each in joined])
+        paired = [np.stack(row, axis=-1) if len(row) == 2 else row[0] for row in rows]
+        return np.concatenate([to_samples(each, scaled=each.ndim == 3) for each in paired])
 
     return Source(shapes[0][0] * len(sources), shapes[0][1], fetch)
 

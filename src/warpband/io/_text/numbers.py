@@ -1,0 +1,109 @@
+"""The numbers of a text table, parsed in batches into a temporary file that is read in pieces."""
+
+import contextlib
+import itertools
+import re
+import tempfile
+from dataclasses import replace
+
+import numpy as np
+
+from warpband._runtime import tables
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.errors import InputError
+from warpband.io._source import VARIABLE, Request
+from warpband.io._text.layout import Row, Table
+from warpband.io._variables import Variable, mapped
+
+_BATCH_CELLS = 1 << 16
+
+
+def parse(request: Request, table: Table, columns: list[int], counters: list[int]) -> Variable:
+    """``[rows, columns]``, real unless a cell is complex. ``counters`` are indices and times."""
+    spool = request.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    mark = _decimal_mark([row[k] for _, row in table.head for k in columns if k < len(row)])
+    checked = [_Counter(table, k) for k in counters if re.search(r"\d", table.column(k)[0])]
+    rows, length, is_complex = itertools.chain(table.head, table.rest), 0, False
+    while batch := list(itertools.islice(rows, 1 + _BATCH_CELLS // table.width)):
+        values = _values(table, batch, columns, mark)
+        for counter in checked:
+            counter.check(batch)
+        is_complex |= values.dtype.kind == "c"
+        spool.write(values.astype(complex).tobytes())
+        length += len(batch)
+    spool.flush()
+    stored = mapped(spool, np.dtype(complex), (length, len(columns)))
+    return stored if is_complex else replace(stored, take=lambda index: stored.take(index).real)
+
+
+def rises_evenly(cells: list[str]) -> bool:
+    """Whether a column that has no name is an index or a time."""
+    with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+        values = np.array([cell.replace(",", ".") for cell in cells], float)
+        # A few rows of a signal may rise evenly by chance, but hardly from 0 or 1.
+        if len(values) > 16 or (len(values) > 2 and values[0] in (0, 1)):
+            steps = np.diff(values)
+            usual = np.median(steps)
+            return bool(usual > 0 and np.mean(abs(steps - usual) < usual / 4) > 0.9)
+    return False
+
+
+class _Counter:
+    """An index or a time, which shows rows that are missing, out of order, or totals."""
+
+    def __init__(self, table: Table, column: int) -> None:
+        self._table, self._column = table, column
+        first = [int(cell) for cell in table.column(column) if re.fullmatch(r"\d{1,18}", cell)]
+        self._next = first[0] if len(first) > 2 and np.median(np.diff(first)) == 1 else None
+
+    def check(self, batch: list[Row]) -> None:
+        for line, row in batch:
+            cell = row[self._column] if self._column < len(row) else ""
+            if self._next is None:
+                good = re.search(r"\d", cell) is not None
+            else:
+                good = cell.lstrip("0") == str(self._next).lstrip("0")
+                self._next += 1
+            if not good:
+                raise InputError(
+                    f"{self._table.place(line, self._column)}: {cell[:40]!r} does not continue the "
+                    "index or time, so a row is missing, out of order or no sample; name the "
+                    f"columns with {VARIABLE} to read it anyway"
+                )
+
+
+def _decimal_mark(cells: list[str]) -> str:
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+    if marked and grouped and any(re.fullmatch(r"[+-]?\d{3}", cell) for cell in cells):
+        raise InputError(
+            f"{marked[0]!r} may have a decimal mark or a thousands separator; save the numbers "
+            "without thousands separators"
+        )
+    return "," if 2 * sum("," in cell for cell in marked) > len(marked) else "."
+
+
+def _values(table: Table, batch: list[Row], columns: list[int], mark: str) -> HostArray:
+    other = "," if mark == "." else "."
+    for line, row in batch:
+        if len(row) > table.width:
+            raise InputError(f"line {line} has {len(row)} cells, and not {table.width}")
+    texts = [row[k] if k < len(row) else "" for _, row in batch for k in columns]
+    joined = "\n".join(texts)
+    if joined.isascii() and other not in joined and "_" not in joined:
+        with contextlib.suppress(ValueError):  # The usual table needs no look at each cell.
+            values = np.array(joined.replace(mark, ".").split("\n"), float)
+            if not np.isnan(values).any():
+                return values.reshape(len(batch), -1)
+    found = []
+    for position, text in enumerate(texts):
+        try:
+            found.append(tables.number(text))
+            if other in text:
+                raise InputError(f"{text!r} has another decimal mark than the other numbers")
+        except InputError as error:
+            where = table.place(
+                batch[position // len(columns)][0], columns[position % len(columns)]
+            )
+            raise InputError(f"{where}: {error}; mend it, or remove the row") from None
+    return np.reshape(found, (len(batch), -1))
