@@ -12,6 +12,8 @@ from fronthaul_support import Link, pcap
 from prach_support import SHORT, occasion, ue
 from warpband import prach
 
+pytest.importorskip("dpkt")
+
 B4 = "--format B4 --spacing 30e3 --root 35 --zcz 10"
 LTE = "--sample-rate 30.72e6 --format 0 --root 0 --zcz 12"
 GNB = """\
@@ -143,6 +145,7 @@ def test_a_damaged_capture_is_described(run, detect):
         ("detect a.cf32 --format B4 --root 0 --zcz 0", "needs --spacing"),
         ("detect a.cf32 --format 0 --root 0 --zcz 0 --spacing 15e3", "not of the uplink data"),
         (f"detect a.cf32 {B4}", "give --sample-rate"),
+        (f"detect empty.pcap {B4}", "does not begin with the header"),
         (f"detect none.pcap {B4}", "No such file"),
         (
             f"detect a.cf32 {LTE}",
@@ -168,6 +171,7 @@ def test_a_damaged_capture_is_described(run, detect):
 )
 def test_bad_input_gets_one_line(run, line, cause):
     np.ones(4848, np.complex64).tofile("a.cf32")
+    Path("empty.pcap").touch()
     np.save("a.npy", np.ones((1, 14, 139), complex))
     status, text, errors = run(f"prach {line}")
     assert (status, text, errors.count("\n"), cause in errors) == (2, "", 1, True), errors

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -36,6 +37,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a tabl
 Seed = Annotated[int, typer.Option(help="Of the random numbers.")]
 
 _WIDTH_IN_A_FILE = 240
+_REDRAW_S = 0.05  # Drawing takes longer than a quick step does.
 
 
 def print_json(value: object) -> None:
@@ -98,9 +100,13 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(description, total=total)
+        drawn = -math.inf
 
         def advance(steps: int, description: str | None = None) -> None:
-            bar.update(task, advance=steps, description=description, refresh=True)
+            nonlocal drawn
+            due = description is not None or time.monotonic() - drawn > _REDRAW_S
+            bar.update(task, advance=steps, description=description, refresh=due)
+            drawn = time.monotonic() if due else drawn
 
         yield advance
 

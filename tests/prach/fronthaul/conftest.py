@@ -8,6 +8,7 @@ from warpband import prach
 @pytest.fixture
 def read(tmp_path):
     """A capture and its occasions, from packets or from a file's bytes."""
+    pytest.importorskip("dpkt")
 
     def read(packets, config=SHORT, **settings):
         path = tmp_path / "capture.pcap"

@@ -15,6 +15,8 @@ from prach_support import SHORT, occasion, preambles, ue
 from warpband import InputError, prach
 from warpband.prach._fronthaul import slots, survey
 
+pytest.importorskip("dpkt")
+
 DATA = random_blocks(30, 2, 12, 12)
 TIMES_MS = range(2409, 2709, 10)  # The frame number wraps half way.
 

@@ -11,6 +11,8 @@ import support
 from prach_support import LONG, SHORT, occasion, ue
 from warpband import InputError, prach
 
+pytest.importorskip("dpkt")
+
 TIMES_S = [2.5595, 2.5695]
 FIELDS = [
     *("ru_port_id", "frameId", "subframe_id", "slotId", "startPrbu", "numPrbu", "symbolId"),

@@ -22,6 +22,7 @@ _PERIOD_S, _SAMPLE_RATE_HZ, _FIRST_EAXC = 0.01, 30.72e6, 4
 
 
 def generate(
+    context: typer.Context,
     output: Annotated[
         Path,
         typer.Option(
@@ -87,28 +88,9 @@ def generate(
     from warpband import io, prach
     from warpband._runtime import checks
     from warpband.cli._prach import inputs, signals
+    from warpband.prach._fronthaul import packets
 
-    described = options.cells(
-        gnb_config,
-        cell_number,
-        ports=ports,
-        config_index=config_index,
-        duplex=duplex,
-        format=format,
-        spacing_hz=spacing,
-        root_index=root_index,
-        zero_correlation_zone=zone,
-        restricted_set=restricted_set,
-        length=length,
-    )
-    cell = radio.updated(
-        options.only(described),
-        eaxc,
-        uplink_spacing_hz=uplink_spacing,
-        frequency_start=frequency_start,
-        carrier_rbs=carrier_rbs,
-        compression_header=compression_header,
-    )
+    cell = radio.cell_of(context.params)
     _files.guard([output], gnb_config or ())
     config, suffix = cell.config, output.suffix.lower()
     ues = signals.ues_of(preamble or [], delay or [], snr or [])
@@ -118,7 +100,7 @@ def generate(
     of_recordings: dict[str, Any] = {"frequency_start": frequency_start, "first_bin": first_bin}
     of_recordings |= {"sample_rate": sample_rate, "output_dtype": output_dtype}
     facts: dict[str, Any]
-    if suffix in (".pcap", ".pcapng"):
+    if suffix in packets.SUFFIXES:
         radio.refuse_unused("a capture", **of_recordings)
         guard = radio.guard_of(cell, first_subcarrier)
         packing = radio.packing_of(cell, compression, guard) or prach.Packing(

@@ -1,12 +1,13 @@
 """The options that say where occasions lie in a recording or on a fronthaul."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from warpband._runtime.errors import InputError
-from warpband.cli._prach.cell import integers
+from warpband.cli._prach.cell import cells, integers, only
 
 if TYPE_CHECKING:
     from warpband.prach import Cell, Packing
@@ -59,6 +60,8 @@ Eaxc = Annotated[
     str | None, typer.Option("--eaxc", help="Captures: each antenna's stream, such as 4,5.")
 ]
 
+_PASSED_ON = ("ports", "config_index", "duplex", "format", "root_index", "restricted_set", "length")
+
 
 def refuse_unused(kind: str, **options: object) -> None:
     """An option that would have no effect is more likely a mistake than meant."""
@@ -67,13 +70,29 @@ def refuse_unused(kind: str, **options: object) -> None:
         raise InputError(f"{given[0]} does not apply to {kind}")
 
 
-def updated(cell: "Cell", eaxc: str | None, **settings: Any) -> "Cell":
-    """The cell with those of its fields that the options give."""
+def cell_of(options: Mapping[str, Any]) -> "Cell":
+    """The one cell that a command's options describe, given by their parameters' names."""
+    described = cells(
+        options["gnb_config"],
+        options["cell_number"],
+        preambles=options.get("preambles"),
+        spacing_hz=options["spacing"],
+        zero_correlation_zone=options["zone"],
+        **{name: options[name] for name in _PASSED_ON},
+    )
+    settings = {
+        "uplink_spacing_hz": options["uplink_spacing"],
+        "frequency_start": options["frequency_start"],
+        "carrier_rbs": options["carrier_rbs"],
+        "compression_header": options.get("compression_header"),
+    }
+    if options["eaxc"] is not None:
+        streams = tuple(integers("--eaxc", options["eaxc"], 0xFFFF))
+        if options["ports"] not in (None, len(streams)):
+            raise InputError(f"--ports is {options['ports']}, but --eaxc names {len(streams)}")
+        settings |= {"eaxc": streams, "antennas": tuple(range(len(streams)))}
     given = {name: value for name, value in settings.items() if value is not None}
-    if eaxc is not None:
-        given["eaxc"] = streams = tuple(integers("--eaxc", eaxc, 0xFFFF))
-        given["antennas"] = tuple(range(len(streams)))
-    return dataclasses.replace(cell, **given)
+    return dataclasses.replace(only(described), **given)
 
 
 def first_bin_of(cell: "Cell", first_bin: int | None) -> int | None:

@@ -17,6 +17,7 @@ USER_PLANE, CONTROL_PLANE = 0, 2
 HEADER = struct.Struct(">BBHHBBBBH")
 COUNTED_HEADER_BYTES = 8
 """The part of that header that its size field counts."""
+SUFFIXES = (".pcap", ".pcapng")
 MAX_RECORD_BYTES = 1 << 24
 
 _TAGS = (VLAN, 0x88A8, 0x9100)
@@ -59,7 +60,9 @@ class Message(NamedTuple):
 
 
 def is_capture(path: files.PathLike) -> bool:
-    """Whether the file opens as pcap or pcapng do, compressed with gzip or not."""
+    """Whether the file is named as pcap or pcapng are, or opens as they do, in gzip or not."""
+    if files.as_path(path).suffix.lower() in SUFFIXES:
+        return True
     if not files.as_path(path).is_file():
         return False
     with files.reading(path, "an input") as file:
