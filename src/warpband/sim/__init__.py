@@ -1,4 +1,4 @@
-"""Monte Carlo simulation over the blocks."""
+"""Monte Carlo campaigns over the blocks, in this process or on a Dask cluster."""
 
 from warpband.sim._ber import trellis_ber, turbo_ber
 from warpband.sim._conformance import Conformance, prach_conformance
