@@ -34,7 +34,7 @@ def collect(
                 detections[-1]["timing_advance"] = one.timing_advance(numerology)
     if invalid:
         search.notes.append(f"NaN or infinity in {invalid} occasions; nothing is detected there.")
-    if count * false_alarm >= 0.5:
+    if detections and count * false_alarm > 0.5:
         search.notes.append(
             f"Noise alone may account for about {count * false_alarm:.0f} detections, with metrics "
             "near 1; --false-alarm lowers that."
