@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"\"?(#(?![A-Z/0]{3,5}[!?]|N/?[AV]\b|##+([,;\t]|$))|%|//|!
 """Excel's #N/A and #DIV/0! are cells that went wrong, and no comments."""
 _SIZE = r"(?:(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)"
 _NUMBER = re.compile(rf"[+-]?{_SIZE}(?:[ij]|[+-]{_SIZE}?[ij])?", re.IGNORECASE | re.ASCII)
-_SPACED = re.compile(rf"(?<=[\d.]) *([+-]) +(?={_SIZE}\*?[ij])", re.IGNORECASE)
+_SPACED = re.compile(rf"(?<=[\d.]) *([+-]) +(?=-?{_SIZE}\*?[ij])", re.IGNORECASE)
 _BRACKETED = re.compile(rf"\(([+-]?{_SIZE}), ?\+?(-?{_SIZE})\)", re.IGNORECASE)
 
 

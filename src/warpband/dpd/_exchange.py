@@ -5,7 +5,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
-from warpband._runtime import checks
+from warpband._runtime import checks, matlab
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband._runtime.files import PathLike, as_path, reading, replacing
@@ -99,15 +99,7 @@ def _write_matlab(model: Model, file: IO[bytes]) -> None:
 
 
 def _read_matlab(file: IO[bytes], variable: str | None) -> Model:
-    from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import MatReadError
-
-    try:
-        listed = whosmat(file)
-    except NotImplementedError as error:
-        raise InputError("it is MATLAB 7.3; save it again with save(..., '-v7')") from error
-    except MatReadError as error:
-        raise InputError(str(error)) from error
+    listed = matlab.listing(file)
     shapes = {name: shape for name, shape, kind in listed if kind in ("double", "single")}
     names = [name for name in shapes if name != "limit"]
     if variable is None and names:
@@ -116,13 +108,13 @@ def _read_matlab(file: IO[bytes], variable: str | None) -> Model:
         raise InputError(f"its numeric variables are {names}; choose the matrix with variable=")
     if len(shapes[variable]) > 3 or 16 * np.prod(shapes[variable], dtype=float) > MAX_BYTES:
         raise InputError(f"{variable} is not taps by degrees (by antennas), but {shapes[variable]}")
-    contents = loadmat(file, variable_names=[variable, "limit"])
-    matrix: HostArray = np.atleast_3d(contents[variable])
+    matrix: HostArray = np.atleast_3d(matlab.load(file, variable))
     taps, degrees, antennas = matrix.shape
     even = degrees % 2 == 0 or bool(matrix[:, 1::2].any())
     basis = memory_polynomial(order=degrees, taps=taps, even_orders=even)
     coefficients = matrix[:, :: 1 if even else 2].T.reshape(antennas, -1)
-    return Model(basis, coefficients, np.squeeze(contents["limit"]) if "limit" in shapes else None)
+    limit = np.squeeze(matlab.load(file, "limit")) if "limit" in shapes else None
+    return Model(basis, coefficients, limit)
 
 
 def _read_binary(data: bytes, basis: Basis) -> Model:

@@ -3,22 +3,19 @@
 import contextlib
 import functools
 import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
+from warpband._runtime import matlab
 from warpband._runtime.arrays import HostArray
-from warpband._runtime.errors import InputError
 from warpband._runtime.files import replacing
 from warpband.io import _raw
-from warpband.io._samples import to_samples
+from warpband.io._samples import as_complex, to_samples
 from warpband.io._source import PIECE_VALUES, Description, Request
 from warpband.io._variables import Variable, held, mapped
 
-MAX_WHOLE_VALUES = 1 << 28
-"""Of a variable before version 7.3, which is loaded whole. MATLAB stops at 2 GB itself."""
 _VERSION_5_BYTES = 1 << 26
 _HEADER = b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM"
 _CLASSES = {"double": "f8", "single": "f4", "logical": "u1"} | {
@@ -61,7 +58,7 @@ def _dataset(item: Any) -> Variable:
         values = np.asarray(item[index[::-1]]).T
         if values.dtype.names is None:
             return values
-        return _in_class(values["real"] + 1j * values["imag"], values.dtype["real"])
+        return _in_class(as_complex(values["real"], values["imag"]), values.dtype["real"])
 
     return Variable(item.shape[::-1], take)
 
@@ -77,27 +74,17 @@ def _in_class(values: HostArray, dtype: np.dtype[Any]) -> HostArray:
 
 
 def _before_7_3(file: IO[bytes]) -> dict[str, Variable]:
-    from scipy.io import loadmat, whosmat
-
-    def load(name: str, **settings: bool) -> Any:
-        return _guarded(loadmat, file, variable_names=[name], **settings)[name]
-
     def lazy(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Variable:
-        @functools.cache
-        def loaded() -> Variable:
-            if math.prod(shape) > MAX_WHOLE_VALUES:
-                raise InputError(f"its {name} has more than {MAX_WHOLE_VALUES} values")
-            return held(_in_class(load(name), dtype))
-
+        loaded = functools.cache(lambda: held(_in_class(matlab.load(file, name), dtype)))
         return Variable(shape, lambda index: loaded().take(index))
 
     found = {}
-    for name, shape, kind in _guarded(whosmat, file):
+    for name, shape, kind in matlab.listing(file):
         if kind in _CLASSES:
             found[name] = lazy(name, shape, np.dtype(_CLASSES[kind]))
         elif kind == "struct" and math.prod(shape) == 1:
             # Only mat_dtype gives the fields' classes, and it drops their imaginary parts.
-            found |= _fields(name, load(name), load(name, mat_dtype=True))
+            found |= _fields(name, matlab.load(file, name), matlab.load(file, name, mat_dtype=True))
     return found
 
 
@@ -109,15 +96,6 @@ def _fields(name: str, values: Any, classed: Any) -> Iterator[tuple[str, Variabl
     elif values.size == 1:
         for field in values.dtype.names or ():
             yield from _fields(f"{name}.{field}", values[field].item(), classed[field].item())
-
-
-def _guarded(function: Callable[..., Any], file: IO[bytes], **settings: Any) -> Any:
-    """SciPy meets a damaged file with errors of every kind."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return function(file, **settings)
-    except Exception as error:
-        raise InputError(f"it is damaged, or not a binary MATLAB file ({error})") from error
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from warpband._runtime.errors import InputError
 from warpband._runtime.files import PathLike, as_path, blaming
 from warpband.io import _formats, _matlab, _numpy, _raw, _sigmf, _text, _variables
 from warpband.io._recording import MAX_CHANNELS, Recording, checked_rate
-from warpband.io._samples import checked_type, to_samples
+from warpband.io._samples import as_complex, checked_type, to_samples
 from warpband.io._source import CHANNELS, MAX_VALUES, PIECE_VALUES, Request, Source, require_fit
 
 _SOURCES = {"sigmf": _sigmf.source, "raw": _raw.source, "text": _text.source}
@@ -138,7 +138,7 @@ def read_array(path: PathLike, *, dtype: Any = None, variable: str | None = None
             source = _SOURCES[format](request)
             require_fit(source.channels * source.length)
             values = source.fetch(0, source.length)
-            values = values[..., 0] + 1j * values[..., 1] if values.ndim == 3 else values
+            values = as_complex(values[..., 0], values[..., 1]) if values.ndim == 3 else values
             values = values[0] if source.channels == 1 else values
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 

@@ -100,6 +100,15 @@ def to_samples(stored: HostArray, *, scaled: bool) -> HostArray:
     return narrow.view(np.complex64)[..., 0] if stored.ndim == 3 else narrow
 
 
+def as_complex(real: HostArray, imaginary: HostArray) -> HostArray:
+    """Unlike ``real + 1j * imaginary``, it makes no NaN of an infinity."""
+    if real.shape != imaginary.shape or "c" in (real.dtype.kind, imaginary.dtype.kind):
+        raise InputError("I and Q must be real, and of one size")
+    values = np.empty(real.shape, np.result_type(real, imaginary, np.complex64))
+    values.real, values.imag = real, imaginary
+    return values
+
+
 def _scale(part: np.dtype[Any]) -> tuple[int, int]:
     """The steps from zero to full scale, and the stored value of zero."""
     scale = 1 << (8 * part.itemsize - 1)

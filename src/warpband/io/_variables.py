@@ -11,7 +11,7 @@ from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband.io import _names
 from warpband.io._recording import MAX_CHANNELS
-from warpband.io._samples import to_samples
+from warpband.io._samples import as_complex, to_samples
 from warpband.io._source import CHANNELS, Request, Source, require_fit
 
 _RATES = (
@@ -87,7 +87,7 @@ def array(request: Request, variables: dict[str, Variable]) -> HostArray:
 
 def joined(parts: list[Variable]) -> HostArray:
     """A signal, or the one that an I and a Q make."""
-    return parts[0].whole() if len(parts) == 1 else parts[0].whole() + 1j * parts[1].whole()
+    return parts[0].whole() if len(parts) == 1 else as_complex(*(p.whole() for p in parts))
 
 
 def _chosen(variables: dict[str, Variable], variable: str | None) -> list[list[Variable]]:

@@ -101,18 +101,19 @@ def _names_in(line: Line, delimiter: str, width: int) -> list[str]:
     text = line.text.lstrip("#%/! ") if line.is_comment else line.text
     options = [cells(text, delimiter), cells(_names.UNIT.sub("", text), delimiter)]
     options += [cells(line.text, delimiter), *(cells(text, other) for other in DELIMITERS)]
-    return next((names for names in options if len(names) == width), options[0])
+    fitting = [names for names in options if len(names) == width]
+    return next(filter(_names.pairs, fitting), options[0])
 
 
 def _other_header(line: Line, first: int, delimiter: str, width: int) -> list[str] | None:
     """Names that are not those of I and Q, if the line above the data is a header and no title."""
-    names = _names_in(line, delimiter, width)
+    text = line.text.lstrip("#%/! ") if line.is_comment else line.text
+    names = cells(_names.UNIT.sub("", text) if delimiter == " " else text, delimiter)
     if len(names) != width or any(map(is_number, names)):
         return None
     telling = _POLAR.search(line.text) or any(map(_names.is_counter, names))
-    plain = not line.is_comment and names == cells(line.text, delimiter)
     adjoining = line.number + 1 == first or not any(" " in name for name in names)
-    return names if telling or (plain and adjoining) else None
+    return names if telling or (adjoining and not line.is_comment) else None
 
 
 def _is_units(row: list[str]) -> bool:
