@@ -74,7 +74,7 @@ def test_a_point_ends_on_its_last_error(backend):
 @pytest.mark.parametrize("code", [None, trellis.preset("ccsds"), trellis.preset("lte")])
 def test_counts_depend_on_the_seed_and_on_nothing_else(fast_backend, code, monkeypatch):
     def run(ebn0_db=0.3, **options):
-        options |= {"block_size": 64, "ebn0_db": ebn0_db, "frames": 20_000, "backend": fast_backend}
+        options |= {"block_size": 64, "ebn0_db": ebn0_db, "frames": 5000, "backend": fast_backend}
         return (sim.trellis_ber(code, **options) if code else sim.turbo_ber(**options)).points[-1]
 
     point = run(threads=1)

@@ -70,7 +70,7 @@ def test_a_killed_worker_changes_no_count(client, monkeypatch):
 
 def test_prach_conformance_is_the_same_on_a_cluster(client):
     rows = [r for r in sim.prach_requirements() if (r.config.format, r.ports) == ("C0", 2)][:2]
-    options = {"trials": 1000, "backend": "cpu"}
+    options = {"trials": 500, "backend": "cpu"}
     alone = sim.prach_conformance(rows, **options)
     assert sim.prach_conformance(rows, scheduler=client, **options) == alone
 

@@ -75,6 +75,8 @@ def simulate(
                     note = f"{errors:,} of {point.frames:,} frames lost, BER {_rate(point.ber)}"
                     show(f"{point.ebn0_db:g} dB", share, note)
 
+            for level in levels[:1]:  # Workers and kernels take some seconds to be ready.
+                show(f"{level:g} dB", 0, "starting")
             stop = {"frames": frames, "frame_errors": frame_errors}
             curve = experiment(ebn0_db=levels, progress=progress, **stop, **options)
     except BaseException:

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+_BARS_THAT_FIT = 16
+
 Checkpoint = Annotated[
     Path | None,
     typer.Option(help="Save the counts to this JSON file, and carry on from it if it exists."),
@@ -39,7 +41,8 @@ def bars() -> Iterator[Callable[[str, float, str], None]]:
         def show(name: str, share: float, note: str) -> None:
             if name not in tasks:
                 tasks[name] = bar.add_task(name, total=1, note=note)
-            bar.update(tasks[name], completed=share, note=note)
+            visible = share < 1 or len(tasks) <= _BARS_THAT_FIT
+            bar.update(tasks[name], completed=share, note=note, visible=visible)
 
         yield show
 

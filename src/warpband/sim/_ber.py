@@ -2,8 +2,10 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias, Unpack
+
+from numpy.typing import ArrayLike
 
 from warpband import trellis, turbo
 from warpband._runtime import arrays, checks
@@ -26,7 +28,7 @@ Progress: TypeAlias = Callable[[ErrorCurve], object]
 def turbo_ber(
     *,
     block_size: int,
-    ebn0_db: float | Iterable[float],
+    ebn0_db: ArrayLike,
     iterations: int = 6,
     algorithm: str = "scaled-max-log",
     schedule: turbo.Schedule | None = None,
@@ -68,7 +70,7 @@ def trellis_ber(
     code: trellis.ConvolutionalCode,
     *,
     block_size: int,
-    ebn0_db: float | Iterable[float],
+    ebn0_db: ArrayLike,
     frames: int | None = None,
     frame_errors: int | None = None,
     progress: Progress | None = None,

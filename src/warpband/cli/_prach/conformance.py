@@ -55,6 +55,7 @@ def conformance(
     rows = [row for row in rows if row.config.format in formats and row.ports in counts]
     files.refuse_overwriting([checkpoint, csv, report], [])
     with _campaign.bars() as show:
+        show("Testing", 0, "starting")
         outcomes = sim.prach_conformance(
             rows,
             trials=trials,
