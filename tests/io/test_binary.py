@@ -35,6 +35,12 @@ def test_raw(tmp_path, name, dtype, stored):
     assert assert_holds(tmp_path / name, X[0], dtype=dtype).sample_rate_hz is None
 
 
+def test_a_type_overrules_the_suffix_with_a_warning(tmp_path):
+    X[0].tofile(tmp_path / "a.ci16")
+    with pytest.warns(UserWarning, match="says ci16_le, but it is read as cf32_le"):
+        assert_holds(tmp_path / "a.ci16", X[0], dtype="cf32")
+
+
 def test_raw_channels_are_interleaved(tmp_path):
     X.T.tofile(tmp_path / "a.cf32")
     assert (

@@ -39,6 +39,15 @@ def test_what_is_written_in_pieces_reads_back(path, channels, real):
     assert rate_hz == (1.92e6 if path.suffix[1:4] in ("sig", "npz", "mat") else None)
 
 
+@pytest.mark.parametrize("name", ["a.npz", "a.mat", "a.cf32"])
+def test_short_recordings_keep_their_axes(tmp_path, name):
+    for channels, length in (1, 1), (2, 2), (3, 1), (3, 2), (3, 3):
+        for x in X[:channels, :length], X.real[:channels, :length]:
+            io.write(tmp_path / name, io.Recording(x))
+            found = io.read(tmp_path / name, channels=channels if name == "a.cf32" else None)
+            assert found.samples.tolist() == x.tolist()
+
+
 def test_numpy_and_scipy_read_what_is_written(tmp_path):
     x = X / np.float32(3)
     for suffix in "npy", "npz", "mat", "csv":

@@ -40,18 +40,12 @@ def type_in_name(path: Path) -> SampleType | None:
     return find_type(path.suffix[1:])
 
 
-def to_write(path: Path, dtype: SampleType | None) -> Format:
+def in_name(path: Path) -> Format | None:
+    """The format that a name asks for."""
     if _sigmf.is_named(path):
         return "sigmf"
-    suffix = path.suffix.lower()
-    if suffix in _SUFFIXES:
-        return _SUFFIXES[suffix]
-    if dtype or type_in_name(path) or suffix in (".bin", ".dat", ".raw", ".iq"):
-        return "raw"
-    raise InputError(
-        f"the name {path} must say what to write: end it in .sigmf-meta, .sigmf, "
-        f"{', '.join(_SUFFIXES)}, or a raw type such as .cf32 or .ci16"
-    )
+    is_raw = type_in_name(path) or path.suffix.lower() in (".bin", ".dat", ".raw", ".iq")
+    return "raw" if is_raw else _SUFFIXES.get(path.suffix.lower())
 
 
 def to_read(path: Path, dtype: SampleType | None) -> Format:

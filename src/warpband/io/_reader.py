@@ -79,7 +79,8 @@ def open(
             if format in _SOURCES:
                 source = _SOURCES[format](request)
             else:
-                source = _variables.source(request, _VARIABLES[format](request))
+                variables = _VARIABLES[format](request)
+                source = _variables.source(request, variables, by_column=format == "matlab")
             source = _as_requested(source, request)
         stated_hz = source.sample_rate_hz
         if rate_hz and stated_hz and not math.isclose(rate_hz, stated_hz, rel_tol=1e-6):
@@ -155,9 +156,11 @@ def _request(path: PathLike, dtype: Any, variable: str | None, channels: int | N
 
 def _identified(request: Request) -> tuple[_formats.Format, Request]:
     format = _formats.to_read(request.path, request.dtype)
-    if format == "raw" and request.dtype is None:
-        request = replace(request, dtype=_formats.type_in_name(request.path))
-    return format, request
+    named = _formats.type_in_name(request.path) if format == "raw" else None
+    if named and request.dtype and named.part != request.dtype.part:
+        message = f"the name {request.path} says {named}, but it is read as {request.dtype}"
+        warnings.warn(message, stacklevel=4)
+    return format, replace(request, dtype=request.dtype or named)
 
 
 def _as_requested(source: Source, request: Request) -> Source:

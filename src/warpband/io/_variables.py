@@ -50,6 +50,10 @@ def held(array: HostArray) -> Variable:
     return Variable(array.shape, lambda index: np.array(array[index]))
 
 
+def transposed(matrix: Variable) -> Variable:
+    return Variable(matrix.shape[::-1], lambda index: matrix.take(index[::-1]).T)
+
+
 def mapped(
     file: IO[bytes],
     dtype: np.dtype[Any],
@@ -65,12 +69,15 @@ def mapped(
     )
 
 
-def source(request: Request, variables: dict[str, Variable]) -> Source:
+def source(request: Request, variables: dict[str, Variable], *, by_column: bool) -> Source:
+    """``by_column``: whether the channels of a square matrix are its columns, as in MATLAB."""
     scalars = {name: each for name, each in variables.items() if each.size == 1}
     chosen = _chosen(variables, request.variable)
     channels = request.channels
     if channels is None and "samples" in variables and request.variable in (None, "samples"):
         channels = int(_stated(scalars, ["channels"]) or 0) or None
+    if by_column and chosen[0][0].shape == (channels, channels):
+        chosen = [[transposed(part) for part in parts] for parts in chosen]
     found = stacked(chosen, channels if len(chosen) == 1 else None)
     rate_hz, step_s = _stated(scalars, _RATES), _stated(scalars, ["xdelta"])  # Keysight's name
     return replace(
@@ -140,7 +147,8 @@ def oriented(variable: Variable, channels: int | None, pairs: bool = True) -> So
     axes = [axis for axis, size in enumerate(shape) if size != 1]
     part = None
     if pairs and len(axes) > 1 and shape[axes[-1]] == 2 and not variable.is_complex:
-        part = None if channels == 2 and len(axes) == 2 else axes.pop()
+        are_channels = len(axes) == 2 and channels in (shape[axis] for axis in axes)
+        part = None if are_channels else axes.pop()
     if len(axes) > 2:
         raise InputError(f"its array of shape {shape} is neither a vector nor channels by time")
     across = [axis for axis in axes if shape[axis] == channels][:1]
@@ -148,8 +156,8 @@ def oriented(variable: Variable, channels: int | None, pairs: bool = True) -> So
         across = [min(axes, key=lambda axis: shape[axis] or math.inf)]
         if shape[axes[0]] == shape[axes[1]] and channels is None:
             raise InputError(
-                f"its array of shape {shape} is square; if its rows are the channels, "
-                f"give their number with {CHANNELS}"
+                f"its array of shape {shape} is square; if its rows (in MATLAB, its columns) are "
+                f"the channels, give their number with {CHANNELS}"
             )
     along = [axis for axis in axes if axis not in across]
     count, length = (math.prod(shape[axis] for axis in some) for some in (across, along))

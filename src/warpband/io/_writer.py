@@ -73,7 +73,12 @@ def create(
     SigMF and raw files take integers, which saturate at 1.0 with a warning.
     """
     name, asked = as_path(path), checked_type(dtype)
-    format = _formats.to_write(name, asked)
+    format = _formats.in_name(name) or ("raw" if asked else None)
+    if format is None:
+        raise InputError(
+            f"the name {path} must say what to write: end it in .sigmf-meta, .sigmf, .npy, .npz, "
+            ".mat, .csv, or a raw type such as .cf32 or .ci16"
+        )
     stored = _stored_type(path, asked) or SampleType(_FLOAT32, is_complex=True)
     if format not in ("sigmf", "raw") and stored.part.str not in ("<f4", "<f8"):
         raise checks.refusal("dtype", dtype, f"cf32, cf64, rf32 or rf64 for a {name.suffix} file")
@@ -102,8 +107,8 @@ def create(
 def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
     """Write a whole recording, as `create` does. Real samples are by default stored as "rf32"."""
     samples = checks.instance("recording", recording, Recording).samples
-    if dtype is None and samples.dtype.kind != "c" and not _formats.type_in_name(as_path(path)):
-        _formats.to_write(as_path(path), None)
+    is_untyped = _formats.in_name(name := as_path(path)) and not _formats.type_in_name(name)
+    if dtype is None and samples.dtype.kind != "c" and is_untyped:
         dtype = "rf32"
     with create(
         path,
@@ -122,10 +127,10 @@ def write_array(path: PathLike, values: Any, *, variable: str = "values") -> Non
     the type, which must hold the values. Only NumPy and MATLAB files take complex ones.
     """
     name = as_path(path)
-    format, raw = _formats.to_write(name, None), _formats.type_in_name(name)
+    format, raw = _formats.in_name(name), _formats.type_in_name(name)
     kinds = "biuf" if format in ("text", "raw") else "biufc"
     array = arrays.to_host(arrays.intake("values", values, kinds))
-    if format == "sigmf" or (format == "raw" and (raw is None or raw.is_complex)):
+    if format in (None, "sigmf") or (format == "raw" and (raw is None or raw.is_complex)):
         raise InputError(
             f"the name {path} must end in .npy, .npz, .mat, .csv, .txt, or a real type such as .f32"
         )

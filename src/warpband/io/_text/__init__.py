@@ -15,7 +15,7 @@ from warpband.io import _names, _raw
 from warpband.io._source import CHANNELS, VARIABLE, Description, Request, Source
 from warpband.io._text import layout, numbers
 from warpband.io._text.layout import Table
-from warpband.io._variables import Variable, joined, stacked
+from warpband.io._variables import Variable, joined, stacked, transposed
 
 
 def source(request: Request) -> Source:
@@ -25,7 +25,7 @@ def source(request: Request) -> Source:
     matrix = _unnamed(request, table)
     rows, width = matrix.shape
     if width > rows and width != request.channels and (width > 2 or matrix.is_complex):
-        matrix, width = _transposed(matrix), rows
+        matrix, width = transposed(matrix), rows
     channels = request.channels or (width if matrix.is_complex else 1)
     if width == channels:
         return stacked([[_column(matrix, k)] for k in range(width)])
@@ -79,10 +79,6 @@ def _filled(table: Table) -> list[int]:
 
 def _column(matrix: Variable, k: int) -> Variable:
     return Variable(matrix.shape[:1], lambda index: matrix.take((*index, slice(k, k + 1)))[:, 0])
-
-
-def _transposed(matrix: Variable) -> Variable:
-    return Variable(matrix.shape[::-1], lambda index: matrix.take(index[::-1]).T)
 
 
 @contextlib.contextmanager

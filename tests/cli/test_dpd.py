@@ -1,0 +1,178 @@
+"""``warpband dpd``, from files to files as a new user runs it."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from dpd_support import MP16, noise, ofdm, random_model
+from support import arrays, data_path
+from warpband import channel, dpd, io
+from warpband.io import _reader
+
+AHEAD = dpd.memory_polynomial(order=3, taps=2, look_ahead=3)
+QUICK = "--order 7 --taps 4"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def result_of(run, line):
+    status, text, error = run(f"{line} --json")
+    assert (status, error) == (0, "")
+    return json.loads(text)
+
+
+def test_csv_captures_to_a_model_and_a_predistorted_sigmf_file(run):
+    """OpenDPD's issue 8: a user's own data, as it was saved."""
+    sigmf, files = pytest.importorskip("sigmf"), data_path("dpd/csv_excerpt/DPA_200MHz")
+    pair, band = f"{files}/train_input.csv {files}/train_output.csv", "--bandwidth 200e6"
+    framing = "--carriers 10 --frame-length 2560"
+    fit = result_of(run, f"dpd fit {pair} --sample-rate 800e6 {band} {framing} -o model.npz")
+    (own,) = fit["antennas"]
+    assert own["measured"]["evm_db"] == pytest.approx(-20.2, abs=0.5)
+    assert own["measured"]["aclr_lower_db"] == pytest.approx(-31.3, abs=1)
+    assert (
+        run(f"dpd apply model.npz {files}/test_input.csv --sample-rate 800e6 -o out.sigmf-meta")[0]
+        == 0
+    )
+    written = sigmf.sigmffile.fromfile("out.sigmf-meta")
+    assert written.get_global_field("core:sample_rate") == 800e6
+    # The judge is another model than the command's own, from a longer capture.
+    data = arrays("dpd/dpa_200mhz.npz")
+    judge = dpd.fit_amplifier(
+        data["x_train"], data["y_train"], dpd.memory_polynomial(order=7, taps=24)
+    )
+    output = judge(written.read_samples())
+    assert dpd.nmse_db(data["x_test"][:2560], output, trim=128, remove_gain=True) < -35
+
+
+def test_an_unaligned_mat_capture_to_a_model_and_its_coefficients(run):
+    capture = data_path("dpd/apa_200mhz_unaligned.mat")
+    status, _, error = run(f"dpd fit {capture} {capture}")
+    assert (status, "'x', 'y', choose one by name with --sent-variable," in error) == (2, True)
+    line = f"dpd fit {capture} --sent-variable x --captured-variable y --bandwidth 200e6 {QUICK}"
+    (own,) = result_of(run, f"{line} -o model.npz")["antennas"]
+    assert own["delay_samples"] == pytest.approx(137.45, abs=0.05)
+    assert (
+        own["simulated_predistorted"]["aclr_upper_db"]
+        < -42
+        < own["simulated_back_off"]["aclr_upper_db"]
+    )
+    assert result_of(run, "dpd export model.npz -o dpd.mat")["basis"][0] == "x[n]"
+    for model in "model.npz", "dpd.mat":
+        assert run(f"dpd apply {model} {capture} --variable x -o out.npz")[0] == 0
+        expected = dpd.load("model.npz")(io.read(capture, variable="x").samples)
+        np.testing.assert_allclose(io.read("out.npz").samples, expected, atol=1e-5)
+
+
+def test_fit_takes_one_file_of_both_signals_or_a_capture_at_another_rate(run):
+    sent = ofdm()[:4096]
+    captured = channel.RappAmplifier()(sent)
+    io.write("both.npy", io.Recording([sent, captured]))
+    status, text, error = run(f"dpd fit both.npy {QUICK} --samples 3000")
+    assert (status, "simulated, predistorted" in text, "only 3000 of the 4096" in error) == (
+        0,
+        True,
+        True,
+    )
+    io.write("sent.npz", io.Recording(sent, 4e8))
+    fast = dpd.resample(captured, from_rate_hz=4, to_rate_hz=5)
+    io.write("captured.dat", io.Recording(fast / np.abs(fast).max()), dtype="ci16")
+    fit = result_of(run, f"dpd fit sent.npz captured.dat --dtype ci16 --captured-rate 5e8 {QUICK}")
+    assert (fit["sample_rate_hz"], fit["antennas"][0]["coherence"] > 0.99) == (4e8, True)
+
+
+@pytest.mark.parametrize(("antennas", "length"), [(1, 1000), (2, 1000), (1, 2)])
+def test_apply_in_pieces_equals_the_whole_signal(run, backend, monkeypatch, antennas, length):
+    monkeypatch.setattr(_reader, "PIECE_VALUES", 300)
+    model, x = random_model(AHEAD, antennas), noise(antennas, length)
+    model.save("model.npz")
+    x.T.astype("c8").tofile("in.cf32")
+    line = f"dpd apply model.npz in.cf32 --channels {antennas} -o out.cf32 --backend {backend}"
+    assert result_of(run, line)["samples"] == length
+    found = np.fromfile("out.cf32", "c8").reshape(length, antennas).T
+    np.testing.assert_allclose(found, model(x, backend="reference"), atol=1e-4)
+
+
+@pytest.fixture
+def bench():
+    dpd.Model(MP16, np.eye(16)[0], limit=10).save("model.npz")
+    np.save("in.npy", 5 * noise(200))
+    np.save("real.npy", noise(200).real)
+    np.save("two.npy", noise(2, 200))
+    np.save("nan.npy", np.append(noise(200), np.nan))
+
+
+def test_apply_warns_of_clipping_and_of_another_scale(run, bench):
+    np.save("counts.npy", 1000 * np.exp(1j * np.arange(50)))
+    status, _, error = run("dpd apply model.npz counts.npy -o out.ci16")
+    assert (status, "50 samples were clipped" in error, "40.0 dB above" in error) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("apply model.npz in.npy -o in.npy", "would overwrite the input"),
+        ("apply model.npz in.npy -o ./model.npz", "would overwrite the input"),
+        ("apply model.npz a.sigmf-data -o a.sigmf-meta", "would overwrite the input"),
+        ("apply model.npz in.npy -o none/out.npy", "folder that exists"),
+        ("apply in.npy model.npz -o out.npy", "in.npy cannot be read as a model"),
+        ("apply model.npz none.npy -o out.npy", "No such file"),
+        ("apply model.npz real.npy -o out.npy", "real samples"),
+        ("apply model.npz two.npy -o out.npy", "1 antennas, but has 2"),
+        ("apply model.npz nan.npy -o out.npy", "sample 200 is NaN"),
+        ("fit in.npy in.npy", "the same signal"),
+        ("fit in.npy", "name a second file"),
+        ("fit two.npy --order 7", "--order and --taps"),
+        ("fit two.npy --bandwidth 1e6", "needs --sample-rate"),
+        ("fit two.npy -o two.npy", "would overwrite the input"),
+        ("fit two.npy -o model.csv", "dpd export"),
+        ("export model.npz -o c.txt", "format"),
+        ("export model.npz -o c.csv --backend gpu", "backend must be"),
+    ],
+)
+def test_bad_input_gives_one_line_and_no_file(run, bench, line, cause):
+    before = sorted(os.listdir())
+    status, text, error = run(f"dpd {line}")
+    assert (status, text, error.count("\n"), sorted(os.listdir())) == (2, "", 1, before)
+    assert cause in error
+
+
+def start_long_apply(**settings):
+    pytest.importorskip("sigmf")
+    dpd.Model(dpd.memory_polynomial(order=1, taps=1), [1]).save("model.npz")
+    with open("in.cf32", "wb") as file:
+        file.truncate(1 << 31)
+    line = "-m warpband dpd apply model.npz in.cf32 -o out.sigmf-meta --backend reference"
+    return subprocess.Popen(
+        [sys.executable, *line.split()], stderr=subprocess.PIPE, text=True, **settings
+    )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_one_line_and_no_file(number):
+    process = start_long_apply(preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    while process.poll() is None and not any(
+        entry.name.endswith(".partial") and entry.stat().st_size for entry in os.scandir()
+    ):
+        time.sleep(0.01)
+    process.send_signal(number)
+    assert process.communicate()[1] == f"warpband: stopped by {number.name}\n"
+    assert (process.returncode, sorted(os.listdir())) == (128 + number, ["in.cf32", "model.npz"])
+
+
+def test_running_out_of_room_leaves_one_line_and_no_file():
+    process = start_long_apply(
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**7, 10**7))
+    )
+    assert process.communicate()[1] == "warpband: out.sigmf-data: File too large\n"
+    assert (process.returncode, sorted(os.listdir())) == (1, ["in.cf32", "model.npz"])
