@@ -1,0 +1,84 @@
+"""``warpband prach serve``."""
+
+import gc
+import logging
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from warpband.cli._common import Backend
+from warpband.cli._prach import cell as options
+
+
+def serve(
+    name: Annotated[str, typer.Option(help="What clients open.")] = "prach",
+    gnb_config: options.GnbConfig = None,
+    cell: options.CellNumber = None,
+    format: options.Format = None,
+    root_index: options.RootIndex = None,
+    zero_correlation_zone: options.Zone = None,
+    spacing: options.Spacing = None,
+    restricted_set: options.RestrictedSet = None,
+    length: options.Length = None,
+    preambles: options.Preambles = None,
+    ports: options.Ports = None,
+    clients: Annotated[int, typer.Option(help="How many may be connected at once.")] = 32,
+    spin: Annotated[
+        float,
+        typer.Option(
+            help="Seconds of polling after an occasion, on a whole core, before it sleeps: "
+            "0 never polls, inf never sleeps."
+        ),
+    ] = 1.0,
+    core: Annotated[int | None, typer.Option(help="The CPU for the serving thread.")] = None,
+    false_alarm: Annotated[float, typer.Option(help="For each noise-only occasion.")] = 1e-3,
+    backend: Backend = None,
+    device: Annotated[int | None, typer.Option(help="The GPU's number.")] = None,
+    include_dir: Annotated[
+        bool, typer.Option("--include-dir", help="Print the C client's folder, and exit.")
+    ] = False,
+) -> None:
+    """Detect for base stations on this host, through shared memory, until a signal stops it.
+
+    The cells that the options describe are made ready first. Any other is built when a client
+    asks for it.
+
+    Example: warpband prach serve --backend cuda --gnb-config gnb.yml --core 3
+    """
+    from warpband import service
+
+    if include_dir:
+        print(service.include_dir())
+        return
+    described: dict[str, Any] = {
+        "cell": cell,
+        "format": format,
+        "root_index": root_index,
+        "zero_correlation_zone": zero_correlation_zone,
+        "spacing_hz": spacing,
+        "restricted_set": restricted_set,
+        "length": length,
+        "preambles": preambles,
+        "ports": ports,
+    }
+    any_given = gnb_config or any(value is not None for value in described.values())
+    cells = options.cells(gnb_config, **described) if any_given else []
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("warpband").setLevel(logging.INFO)
+    # The detector would write its own statistics while a client waits.
+    logging.getLogger("warpband.prach").setLevel(logging.WARNING)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # To a service manager, the usual end.
+    with service.Server(
+        name,
+        cells=[(each.config, each.ports) for each in cells],
+        clients=clients,
+        spin_s=spin,
+        core=core,
+        false_alarm=false_alarm,
+        backend=backend,
+        device=device,
+    ) as server:
+        gc.freeze()  # A collection during a later cell's build then has little to look through.
+        server.wait()

@@ -1,0 +1,146 @@
+"""The public server: checks its settings, warms its cells, and owns the serving thread."""
+
+import contextlib
+import logging
+import math
+import os
+import threading
+from collections.abc import Iterable
+from typing import Any, Self
+
+from warpband import prach
+from warpband._runtime import checks
+from warpband._runtime.backend import Backend, place
+from warpband._runtime.errors import BackendError
+from warpband.service._cells import MAX_CELLS, Cell, Cells, Identity
+from warpband.service._layout import VERSION
+from warpband.service._loop import Loop
+from warpband.service._segments import Bell
+
+MAX_CLIENTS = 256
+
+_ANY_CELL = prach.Config(format="B4", spacing_hz=30_000, root_index=0, zero_correlation_zone=0), 1
+
+_log = logging.getLogger("warpband.service")
+
+
+class Server:
+    """Answers the clients of ``warpband_prach.h`` from a thread of its own, until it is closed.
+
+    Args:
+        name: What clients open. One server at a time has a name.
+        cells: ``(config, ports)`` of those to make ready now. Any other is built when a client
+            first asks for it, while the rest are served.
+        clients: How many may be connected at once, 1 to 256.
+        spin_s: How long it polls after an occasion, on a whole core, before it sleeps and has to
+            be woken. 0 never polls, and ``math.inf`` never sleeps.
+        core: The CPU that the serving thread stays on.
+        false_alarm, dynamic_range_db, backend, device: As for ``prach.Detector``. On CUDA, each
+            cell has a stream of the highest priority.
+    """
+
+    def __init__(
+        self,
+        name: str = "prach",
+        *,
+        cells: Iterable[tuple[prach.Config, int]] = (),
+        clients: int = 32,
+        spin_s: float = 1.0,
+        core: int | None = None,
+        false_alarm: float = 1e-3,
+        dynamic_range_db: float = 38.0,
+        backend: str | None = None,
+        device: int | None = None,
+    ) -> None:
+        identities = _identities(cells)
+        clients = checks.integer("clients", clients, 1, MAX_CLIENTS)
+        if spin_s != math.inf:
+            spin_s = checks.number("spin_s", spin_s, 0)
+        self._backend = place(backend, 1, device).backend
+        settings: dict[str, Any] = {"backend": self._backend, "threads": 1, "device": device}
+        settings |= {"false_alarm": false_alarm, "dynamic_range_db": dynamic_range_db}
+        self._cells = Cells()
+        self._failure: Exception | None = None
+        self._ended = threading.Event()
+        with contextlib.ExitStack() as undo:
+            bell = undo.enter_context(contextlib.closing(Bell(name)))
+            self._loop = Loop(bell, self._cells, settings, spin_s, _core(core))
+            undo.callback(self._loop.close)
+            for identity in identities:
+                self._cells.add(identity, Cell(*identity, settings), keep=True)
+            if not identities:  # The first detector imports and compiles, holding the GIL.
+                Cell(*_ANY_CELL, settings)
+            self._loop.open(name, clients)
+            thread = threading.Thread(target=self._serve, name="warpband-server", daemon=True)
+            thread.start()
+            undo.callback(thread.join)
+            undo.callback(self._loop.stop)
+            self._undo = undo.pop_all()
+        _log.info(
+            "serving: name=%s backend=%s cells=%d clients=%d layout=%d",
+            *(name, self._backend, len(identities), clients, VERSION),
+        )
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend
+
+    @property
+    def stats(self) -> dict[tuple[prach.Config, int], prach.Stats]:
+        """By ``(config, ports)``. The latencies are the detector's, without the way to a client."""
+        return {identity: cell.stats for identity, cell in self._cells.by_identity.copy().items()}
+
+    @property
+    def refused(self) -> int:
+        """How many requests were answered with an error."""
+        return self._loop.refused
+
+    def wait(self) -> None:
+        """Return when the server is closed, or raise ``BackendError`` if it fails."""
+        self._ended.wait()
+        if self._failure is not None:
+            raise BackendError(f"the server has stopped: {self._failure}") from self._failure
+
+    def close(self) -> None:
+        """Stop, tell the clients so, remove the shared memory and log the last statistics."""
+        self._undo.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _serve(self) -> None:
+        try:
+            self._loop.run()
+        except Exception as error:  # Such as a fault of the GPU, which only a new process mends.
+            self._failure = error
+            _log.error("stopping: %r", error)
+            self._loop.close()
+        finally:
+            self._ended.set()
+
+
+def _identities(cells: Iterable[Identity]) -> list[Identity]:
+    accepted = f"up to {MAX_CELLS} pairs of a Config and its ports"
+    try:
+        pairs = list(dict.fromkeys((config, ports) for config, ports in cells))
+    except (TypeError, ValueError):
+        raise checks.refusal("cells", cells, accepted) from None
+    if len(pairs) > MAX_CELLS:
+        raise checks.refusal("cells", cells, accepted)
+    return pairs
+
+
+def _core(core: int | None) -> int | None:
+    """An isolated core lies outside a process's own set, so only trying it tells."""
+    if core is None:
+        return None
+    chosen, before = checks.integer("core", core, 0, 8191), os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {chosen})
+    except OSError:
+        raise checks.refusal("core", core, "a CPU that this process may use") from None
+    os.sched_setaffinity(0, before)
+    return chosen
