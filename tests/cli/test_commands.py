@@ -1,9 +1,11 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
+from warpband import cli
 from warpband._runtime.backend import available
 
 
@@ -65,3 +67,18 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "demo" in done.stdout
     assert not imported & {"numpy", "numba", "scipy", "cupy"}
+
+
+def commands(group=cli.app, above=""):
+    for command in group.registered_commands:
+        yield f"{above}{command.name or command.callback.__name__}"
+    for inner in group.registered_groups:
+        yield from commands(inner.typer_instance, f"{inner.name} ")
+
+
+@pytest.mark.parametrize("command", list(commands()))
+def test_help_has_the_common_options_and_an_example_on_one_line(run, command):
+    status, text, _ = run(f"{command} --help")
+    assert (status, "--backend" in text) == (0, True)
+    assert "--json" in text or command == "prach serve"  # That one answers on its socket.
+    assert re.search(rf"Example: warpband {command} .*\n(\n| +Example)", text)

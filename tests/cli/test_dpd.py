@@ -112,6 +112,14 @@ def bench():
     np.save("nan.npy", np.append(noise(200), np.nan))
 
 
+def test_progress_shows_on_a_terminal_and_only_on_standard_error(run, bench, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    status, text, error = run("dpd apply model.npz in.npy -o out.npy --json")
+    assert (status, json.loads(text)["samples"], "200/200" in error) == (0, 200, True)
+
+
 def test_apply_warns_of_clipping_and_of_another_scale(run, bench):
     np.save("counts.npy", 1000 * np.exp(1j * np.arange(50)))
     status, _, error = run("dpd apply model.npz counts.npy -o out.ci16")
@@ -176,3 +184,13 @@ def test_running_out_of_room_leaves_one_line_and_no_file():
     )
     assert process.communicate()[1] == "warpband: out.sigmf-data: File too large\n"
     assert (process.returncode, sorted(os.listdir())) == (1, ["in.cf32", "model.npz"])
+
+
+def test_a_closed_pipe_ends_the_command_quietly(bench, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    read, write = os.pipe()
+    os.close(read)
+    command = [sys.executable, "-m", "warpband", "dpd", "export", "model.npz", "-o", "c.csv"]
+    done = subprocess.run(command, stdout=write, stderr=subprocess.PIPE)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (1, b"")

@@ -68,6 +68,9 @@ def test_encodings_line_ends_and_empty_rows(saved, encoding, end):
     "text",
     [
         table("# Q,I", "{q} {i}"),
+        table("% Columns: Q, I", "{q},{i}"),
+        table("QDATA,IDATA,note\n# none made", "{q},{i}"),
+        table("InputZoom,TRUE\nXDelta,1.25E-09\nY", "{i},{q}"),
         table("I,Q\nV,V", "{i},{q}"),
         table("I,Q\n-,-", "{i},{q}"),
         table(",I,Q", "{k},{i},{q}"),
@@ -112,6 +115,12 @@ def test_real_vectors(saved, text):
     assert_holds(saved(text), X.real)
 
 
+def test_the_header_that_pandas_makes_up_is_dropped_with_a_warning(saved):
+    with pytest.warns(UserWarning, match="line 1 .* header"):
+        assert_holds(saved(table("0,1", "{i},{q}")), X)
+    assert io.read(saved("0,1\n0.7,0.7\n1,0\n0.7,-0.7\n")).samples[0, 0] == 1j
+
+
 def test_options_settle_what_is_ambiguous(saved):
     both = saved(table("I_in,Q_in,I_out,Q_out", "{i},{q},{q},{i}"))
     with pytest.raises(InputError, match=r"several signals.*'I_in'.*variable="):
@@ -150,6 +159,8 @@ def test_options_settle_what_is_ambiguous(saved):
         (table("n,I,Q", "{k},{i},{q}") + "Total,1,2", "line 42, column 1: 'Total'"),
         (table("t,I,Q", "{t},{i},{q}") + "Mean,1,2", "line 42, column 1: 'Mean'"),
         (table("", "{k},{i},{q}") + "41,1,2", "line 41, column 1: '41' does not continue"),
+        (table("Q I", "{k} {q} {i}"), "line 2 has 3 cells"),
+        (table("I,other", "{i},{q}"), "does not continue the index"),
         (table("magnitude,phase", "{i},{q}"), "several signals"),
         (table("# mag phase", "{i} {q}"), "several signals"),
         (table("I,Q,I,Q", "{i},{q},{i},{q}"), "several signals"),

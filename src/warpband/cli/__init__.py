@@ -1,5 +1,7 @@
 """The ``warpband`` command. Each command imports what it needs when it runs, so help is quick."""
 
+import errno
+import os
 import re
 import signal
 import sys
@@ -58,7 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _say(str(error))
         status = 2
     except OSError as error:
-        _say(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        if error.errno != errno.EPIPE or error.filename:  # `| head` is no failure to report.
+            _say(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        _flush_or_discard()
         status = 1
     except MemoryError as error:
         _say(f"out of memory. {error}")
@@ -73,6 +77,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     sys.exit(status or 0)
+
+
+def _flush_or_discard() -> None:
+    """Python complains on its way out of output that it could not write."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _say(message: str) -> None:

@@ -29,6 +29,7 @@ def words(name: str) -> list[str]:
     (['inphase'], ['rx', 'q', '2'], ['re', 'x'])
     """
     name = re.sub(r"^(re|real|im|imag)\((\w+)\)", r"\1 \2", name, flags=re.IGNORECASE)
+    name = re.sub(r"^(i|q|real|imag)(data|part)$", r"\1 \2", name, flags=re.IGNORECASE)
     name = re.sub(r"in[-_ ]?phase", "Inphase", UNIT.sub("", name), flags=re.IGNORECASE)
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[IQ])(?=[A-Z][a-z])", " ", name)
     return re.findall(r"[^\W\d_]+|\d+", spaced.lower())

@@ -46,6 +46,7 @@ def apply(
 
     The input must have the scale and the sample rate of the signal that the model was fitted on.
 
+    \b
     Example: warpband dpd apply model.npz in.csv --sample-rate 800e6 -o out.sigmf-meta
     """
     from warpband import dpd, io

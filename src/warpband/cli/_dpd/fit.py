@@ -72,6 +72,7 @@ def fit(
     The figures with predistortion are simulated, through a model of the amplifier from the same
     capture. The files may be SigMF, raw, NumPy, MATLAB or text.
 
+    \b
     Example: warpband dpd fit in.csv out.csv --sample-rate 800e6 --bandwidth 200e6 -o model.npz
     """
     from warpband.cli._dpd import fitting

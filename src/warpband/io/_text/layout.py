@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -60,8 +61,8 @@ def find(request: Request) -> Table:
         table = _split(probe, lines, ";")
     if table.names is not None:
         return table
-    if table.head[0][1] == ["", *map(str, range(table.width - 1))] and table.head[1:]:
-        return replace(table, head=table.head[1:])  # pandas numbers columns that have no names.
+    if _has_numbers_for_names(table, request):
+        return replace(table, head=table.head[1:])
     return _turned(table) if _names.pairs(table.column(0)) else table
 
 
@@ -82,10 +83,11 @@ def _split(probe: list[Line], later: Iterator[Line], delimiter: str) -> Table:
     pattern = max(usual, key=lambda kind: (usual[kind], sum(kind)))
     first = kinds.index(pattern)
     above = [line for line in probe if line.number < rows[first][0]]
+    nearest = rows[first - 1][0] if first else None
     for line in reversed(above):
         names = _names_in(line, delimiter, len(pattern))
         # A title may speak of I and Q, but seldom in as many words as there are columns.
-        sure = line is above[-1] and not line.is_comment and delimiter != " "
+        sure = line.number == nearest and (delimiter != " " or len(names) == 2)
         if _names.pairs(names) and (len(names) == len(pattern) or sure):
             below = [row for row in rows if row[0] > line.number]
             return Table(names, len(names), below[_is_units(below[0][1]) :], rest)
@@ -99,8 +101,9 @@ def _split(probe: list[Line], later: Iterator[Line], delimiter: str) -> Table:
 def _names_in(line: Line, delimiter: str, width: int) -> list[str]:
     """NumPy writes a header as a comment, and with whatever delimiter its author liked."""
     text = line.text.lstrip("#%/! ") if line.is_comment else line.text
-    options = [cells(text, delimiter), cells(_names.UNIT.sub("", text), delimiter)]
-    options += [cells(line.text, delimiter), *(cells(text, other) for other in DELIMITERS)]
+    bare = _names.UNIT.sub("", text.rpartition(": ")[2])  # As in "Columns: I (V) Q (V)".
+    options = [cells(text, delimiter), cells(line.text, delimiter)]
+    options += [cells(bare, each) for each in (delimiter, *DELIMITERS)]
     fitting = [names for names in options if len(names) == width]
     return next(filter(_names.pairs, fitting), options[0])
 
@@ -147,6 +150,19 @@ def _has_decimal_commas(probe: list[Line], table: Table, request: Request) -> bo
             f"or two; give {DTYPE} as rf32 for one, or cf32 for two"
         )
     return not request.dtype.is_complex
+
+
+def _has_numbers_for_names(table: Table, request: Request) -> bool:
+    """pandas heads columns that have no names with 0, 1, ..., after an empty cell for its index."""
+    (line, first), *others = table.head
+    if first == ["", *map(str, range(table.width - 1))]:
+        return bool(others)
+    whole = any(cell.lstrip("-").isdigit() for _, row in others for cell in row)
+    if whole or len(others) < 2 or first != [*map(str, range(max(table.width, 2)))]:
+        return False
+    message = f"line {line} of {request.path} is taken for a header that numbers the columns"
+    warnings.warn(message, stacklevel=1)
+    return True
 
 
 def _turned(table: Table) -> Table:

@@ -54,22 +54,25 @@ class _Counter:
     def __init__(self, table: Table, column: int) -> None:
         self._table, self._column = table, column
         first = [int(cell) for cell in table.column(column) if re.fullmatch(r"\d{1,18}", cell)]
-        self._next = first[0] if len(first) > 2 and np.median(np.diff(first)) == 1 else None
+        self._counts = len(first) > 2 and np.median(np.diff(first)) == 1
+        self._last = first[0] - 1.0 if self._counts else -np.inf
 
     def check(self, batch: list[Row]) -> None:
         for line, row in batch:
             cell = row[self._column] if self._column < len(row) else ""
-            if self._next is None:
-                good = re.search(r"\d", cell) is not None
-            else:
-                good = cell.lstrip("0") == str(self._next).lstrip("0")
-                self._next += 1
-            if not good:
+            if not self._continues(cell):
                 raise InputError(
                     f"{self._table.place(line, self._column)}: {cell[:40]!r} does not continue the "
                     "index or time, so a row is missing, out of order or no sample; name the "
                     f"columns with {VARIABLE} to read it anyway"
                 )
+
+    def _continues(self, cell: str) -> bool:
+        try:
+            last, self._last = self._last, float(cell.replace(",", "."))
+        except ValueError:
+            return not self._counts and re.search(r"\d", cell) is not None  # A date.
+        return self._last == last + 1 if self._counts else self._last >= last
 
 
 def _decimal_mark(cells: list[str]) -> str:
