@@ -98,9 +98,9 @@ def test_pieces_may_finish_in_any_order(frame_errors):
                 running.append(ledger.take("cpu"))
             piece = running.pop(order.randrange(len(running)))
             part = errors[piece.first : piece.first + piece.frames]
-            ledger.enter(piece, _links._tally(part, piece.frame_errors))
-            assert ledger.tally == _links._tally(errors[: ledger.tally.frames], None)
-        assert ledger.tally == _links._tally(errors, frame_errors)
+            ledger.enter(piece, Tally.of(part, piece.frame_errors))
+            assert ledger.tally == Tally.of(errors[: ledger.tally.frames], None)
+        assert ledger.tally == Tally.of(errors, frame_errors)
 
 
 def test_the_interval_of_the_bit_error_rate_allows_for_bursts():

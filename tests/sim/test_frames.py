@@ -9,6 +9,7 @@ from scipy import special, stats
 from warpband import trellis
 from warpband._runtime import arrays
 from warpband._runtime.backend import place
+from warpband.sim._counts import Tally
 from warpband.sim._frames import _reference
 from warpband.sim._frames._plan import Channel, convolutional_plan, turbo_plan
 from warpband.sim._links import source_for
@@ -60,6 +61,15 @@ def test_turbo_frames_are_the_encoders(fast_backend, size):
 def test_convolutional_frames_are_the_encoders(fast_backend, name):
     for size in (1, 7, 31, 32, 64, 101, 4099):
         check_against_the_reference(convolutional_plan(CODES[name], size), fast_backend)
+
+
+@pytest.mark.kernels
+def test_sums_do_not_overflow(fast_backend):
+    errors = np.random.default_rng(2).choice([0, 1, 1 << 20], 5001).astype(np.int32)
+    xp = pytest.importorskip("cupy") if fast_backend == "cuda" else np
+    tally = source_for(turbo_plan(40), place(fast_backend)).tally(xp.asarray(errors))
+    listed = errors.tolist()
+    assert tally == Tally(5001, 5001 - listed.count(0), sum(listed), sum(e * e for e in listed))
 
 
 def test_a_frame_does_not_depend_on_its_batch(backend):

@@ -4,6 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+
 _Z = 1.96
 
 
@@ -39,6 +43,14 @@ class Tally(NamedTuple):
     bit_errors: int = 0
     squared_bit_errors: int = 0
     """The sum over the frames of the square of each one's bit errors."""
+
+    @classmethod
+    def of(cls, errors: HostArray, limit: int | None = None) -> "Tally":
+        """From each frame's bit errors, up to the ``limit``-th frame that has any."""
+        failed = np.flatnonzero(errors)[:limit]
+        bursts = errors[failed].astype(np.int64)
+        frames = int(failed[-1]) + 1 if len(failed) == limit else len(errors)
+        return cls(frames, len(failed), int(bursts.sum()), int(bursts @ bursts))
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(*(own + more for own, more in zip(self, other, strict=True)))

@@ -51,7 +51,10 @@ class Link(Experiment):
                 part = errors[start : start + step]
                 received = source.send(key, piece.first + start, len(part), channel)
                 source.count(decode(received, channel), part)
-            return _tally(errors, piece.frame_errors)
+            tally, limit = source.tally(errors), piece.frame_errors
+            if limit is not None and tally.frame_errors >= limit:
+                return Tally.of(arrays.to_host(errors), limit)
+            return tally
 
 
 @dataclass(frozen=True)
@@ -101,11 +104,3 @@ def _prepared(link: Link, placement: Placement) -> tuple[Source, Decode, float, 
         values = _VALUES_FOR_A_MULTIPROCESSOR * placement.gpu().multiprocessors
     decode = link.decoder(**vars(placement))
     return source_for(plan, placement), decode, plan.rate, max(values // plan.sent.size, 1)
-
-
-def _tally(errors: Array, limit: int | None) -> Tally:
-    """Of the frames up to the ``limit``-th that failed, given each one's bit errors."""
-    failed = arrays.namespace(errors).flatnonzero(errors)[:limit]
-    bursts = errors[failed].astype(np.int64)
-    frames = int(failed[-1]) + 1 if len(failed) == limit else len(errors)
-    return Tally(frames, len(failed), int(bursts.sum()), int((bursts * bursts).sum()))

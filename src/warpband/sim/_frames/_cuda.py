@@ -1,4 +1,4 @@
-"""Frames on the GPU. No call waits for it, and a batch has fewer than 2^30 values."""
+"""Frames on the GPU. Only ``tally`` waits for it. A batch has fewer than 2^30 values."""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
 from warpband._runtime.cuda.memory import Scratch
 from warpband._runtime.cuda.program import Program
+from warpband.sim._counts import Tally
 from warpband.sim._frames._plan import NOISE, PLACE, REGISTER, WINDOW, Channel, Plan, Source
 
 _RUN, _THREADS = 16, 128
@@ -50,6 +51,12 @@ class Cuda(Source):
         sent = plan.words, self._registers, plan.size, plan.message
         bits = cp.ascontiguousarray(decoded)
         self._launch("compare", _threads(count, plan.size), count, *sent, bits, errors)
+
+    def tally(self, errors: Array) -> Tally:
+        """With a kernel of its own, as CuPy's sums would take seconds to compile."""
+        sums = cp.zeros(3, np.uint64)
+        self._launch("add_up", -(-len(errors) // _RUN), len(errors), errors, sums)
+        return Tally(len(errors), *sums.get().tolist())
 
     def _launch(self, name: str, threads: int, *args: object) -> None:
         self._gpu.kernel(_PROGRAM, name)(-(-threads // _THREADS), _THREADS, *args)

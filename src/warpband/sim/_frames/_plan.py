@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpband._runtime.arrays import Array, HostArray
+from warpband.sim._counts import Tally
 from warpband.trellis import ConvolutionalCode
 from warpband.trellis._puncturing import puncture
 from warpband.turbo._interleaver import permutation
@@ -124,3 +125,7 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def count(self, decoded: Array, errors: Array) -> None:
         """Add to int32 ``[count]`` how many of each frame's bits differ from the last sent."""
+
+    def tally(self, errors: Array) -> Tally:
+        """The sums over such counts."""
+        return Tally.of(errors)

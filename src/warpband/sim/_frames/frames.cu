@@ -1,9 +1,9 @@
 // Random frames, encoded and sent through noise, and the count of a decoder's errors.
 //
 // `_plan.py` describes the registers and probes, `_reference.py` the random numbers. In `draw` a
-// warp has a frame. In the other two a thread has four places, a quarter of a frame apart, in each
-// of RUN frames, so that it unpacks their probes once. Of a frame only its registers, at one bit
-// for each step, and its received values ever lie in memory.
+// warp has a frame. In `transmit` and `compare` a thread has four places, a quarter of a frame
+// apart, in each of RUN frames, so that it unpacks their probes once. Of a frame only its
+// registers, at one bit for each step, and its received values ever lie in memory.
 #include "common.cuh"
 
 constexpr int LANES = 32;
@@ -125,5 +125,19 @@ extern "C" __global__ void compare(int count, int words, const unsigned* __restr
       wrong += (decoded[frame * size + at] != bit) & (run.place(i) < size);
     }
     if (wrong) atomicAdd(errors + frame, wrong);
+  }
+}
+
+// The frames with any error, the errors, and their squares.
+extern "C" __global__ void add_up(int count, const int* errors, unsigned long long* sums) {
+  unsigned long long own[3] = {};
+  const int threads = gridDim.x * blockDim.x;
+  for (int frame = blockIdx.x * blockDim.x + threadIdx.x; frame < count; frame += threads) {
+    const unsigned long long wrong = errors[frame];
+    own[0] += wrong > 0, own[1] += wrong, own[2] += wrong * wrong;
+  }
+  for (int i = 0; i < 3; ++i) {
+    const unsigned long long sum = warp_sum(own[i]);
+    if (sum && threadIdx.x % LANES == 0) atomicAdd(sums + i, sum);
   }
 }
