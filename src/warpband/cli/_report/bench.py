@@ -67,8 +67,8 @@ def _add_rates(page: report.Report, unit: str, rows: list[Row]) -> None:
         if others:
             rates, places = [other["rate"] for other, _ in others], [y for _, y in others]
             ax.plot(rates, places, marker, color=colour, mfc="none", mew=1.4, label=kind)
-    for y, row in enumerate(rows):
-        name = row["case"] + ", on the GPU" * (row["data"] == "gpu")
+    names = [row["case"] + ", on the GPU" * (row["data"] == "gpu") for row in rows]
+    for y, (name, row) in enumerate(zip(names, rows, strict=True)):
         for x, side, text in (0, "left", name), (1, "right", figure(row["rate"])):
             ax.annotate(
                 _axes.literal(text),
@@ -88,5 +88,6 @@ def _add_rates(page: report.Report, unit: str, rows: list[Row]) -> None:
     ax.tick_params(left=False)
     ax.spines["left"].set_visible(False)
     whole: Any = ax.figure
-    whole.set_figheight(max(whole.get_figheight(), 0.9 + 0.34 * len(rows)))
+    needed = 0.9 + 0.063 * max(map(len, names)), 0.9 + 0.34 * len(rows)  # In inches.
+    whole.set_size_inches(*map(max, needed, whole.get_size_inches()))
     _axes.finish(ax, f"Rate ({unit})", "")
