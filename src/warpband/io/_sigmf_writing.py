@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
-import warpband
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband._runtime.files import replacing, replacing_paths
@@ -49,7 +48,7 @@ def _metadata(description: Description, sha512: str) -> bytes:
         "core:datatype": str(description.dtype),
         "core:num_channels": description.channels,
         "core:sample_rate": description.sample_rate_hz,
-        "core:recorder": f"warpband {warpband.__version__}",
+        "core:recorder": "warpband",
         "core:sha512": sha512,
     }
     recording = SigMFFile(global_info={k: v for k, v in fields.items() if v is not None})

@@ -147,7 +147,7 @@ def oriented(variable: Variable, channels: int | None, pairs: bool = True) -> So
     axes = [axis for axis, size in enumerate(shape) if size != 1]
     part = None
     if pairs and len(axes) > 1 and shape[axes[-1]] == 2 and not variable.is_complex:
-        are_channels = len(axes) == 2 and channels in (shape[axis] for axis in axes)
+        are_channels = len(axes) == 2 and channels in [shape[axis] for axis in axes]
         part = None if are_channels else axes.pop()
     if len(axes) > 2:
         raise InputError(f"its array of shape {shape} is neither a vector nor channels by time")

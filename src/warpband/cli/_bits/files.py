@@ -12,7 +12,7 @@ from warpband._runtime import arrays, checks, tables
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband._runtime.files import reading, replacing
-from warpband.io._source import require_fit as require_fit
+from warpband.io._source import require_fit
 
 _TEXT = ".txt", ".csv", ".tsv"
 _PACKED = {".hex": 4, ".bin": 8}
@@ -32,7 +32,7 @@ def read_bits(path: Path, dtype: str | None, variable: str | None) -> HostArray:
         values = io.read_array(path, dtype="cf32", variable=variable) if found is None else found
     else:
         values = io.read_array(path, dtype=dtype, variable=variable)
-    return arrays.bits(str(path), _squeezed(path, values))
+    return np.asarray(arrays.bits(str(path), _squeezed(path, values)))
 
 
 def _from_hex(path: Path) -> HostArray:

@@ -49,6 +49,7 @@ def encode(
 
     from warpband import trellis
     from warpband.cli._bits import files, results
+    from warpband.io._source import require_fit
 
     _files.guard([output], [input])
     code = options.build(
@@ -58,7 +59,7 @@ def encode(
     frames = files.blocks(
         input, files.read_bits(input, dtype, variable), frame_bits, "--frame-bits"
     )
-    files.require_fit(len(frames) * (coded_bits or 0))
+    require_fit(len(frames) * (coded_bits or 0))
 
     def encoded(run: slice) -> Any:
         coded = code.encode(frames[run])
@@ -102,6 +103,7 @@ def decode(
 
     from warpband import trellis
     from warpband.cli._bits import files, results
+    from warpband.io._source import require_fit
 
     _files.guard([output], [input])
     result = files.Output(output, soft=soft, negate=negate)
@@ -116,7 +118,7 @@ def decode(
         raise InputError("--coded-bits needs --frame-bits, to undo the rate matching")
     else:
         sent = files.blocks(input, llr, coded_bits, "--coded-bits")
-        files.require_fit(3 * len(sent) * frame_bits)
+        require_fit(3 * len(sent) * frame_bits)
         frames = trellis.lte_rate_dematch(sent, block_size=frame_bits)
     decoder = (trellis.Bcjr if soft else trellis.Viterbi)(code, backend=backend, threads=threads)
     parts = results.in_batches(lambda run: decoder.decode(frames[run]), frames, "Decoding")

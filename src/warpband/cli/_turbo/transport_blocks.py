@@ -11,6 +11,7 @@ from warpband import turbo
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband.cli._bits import files, results
+from warpband.io._source import require_fit
 
 
 def encode(
@@ -19,7 +20,7 @@ def encode(
     blocks = files.blocks(path, bits, sizes.get("payload_bits"), "--payload-bits")
     (version,) = _versions(sizes, 1)
     grant = turbo.Grant(**sizes | {"payload_bits": blocks.shape[1], "redundancy_version": version})
-    files.require_fit(len(blocks) * grant.coded_bits)
+    require_fit(len(blocks) * grant.coded_bits)
     parts = results.in_batches(
         lambda run: turbo.encode_transport_block(blocks[run], grant), blocks, "Encoding"
     )
@@ -48,7 +49,7 @@ def decode(
         turbo.Grant(**sizes | {"coded_bits": blocks.shape[1], "redundancy_version": version})
         for blocks, version in zip(sent, _versions(sizes, len(paths)), strict=True)
     ]
-    files.require_fit(counts[0] * grants[0].payload_bits)
+    require_fit(counts[0] * grants[0].payload_bits)
     receiver = turbo.TransportDecoder(**settings)
 
     def combined(run: slice, sign: int = 1) -> list[Any]:
