@@ -81,7 +81,10 @@ class ServerProcess(Process):
         command = [sys.executable, "-m", "warpband", "prach", "serve", "--name", name, *options]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         self.log = ""
-        while "serving:" not in self.log:
+        self.await_log("serving:")
+
+    def await_log(self, text):
+        while text not in self.log:
             line = self.process.stderr.readline()
             assert line, self.log
             self.log += line

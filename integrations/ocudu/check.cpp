@@ -56,9 +56,8 @@ std::vector<occasion> make_occasions(const prach_detector::configuration& config
 
 std::map<std::string, std::string> read_options(int count, char** words) {
   std::map<std::string, std::string> options = {
-      {"--format", "B4"}, {"--spacing-khz", "30"}, {"--root", "0"},
-      {"--zcz", "0"},     {"--ports", "1"},        {"--first-preamble", "0"},
-      {"--set", "none"},  {"--occasions", "1000"}, {"--period-us", "0"}};
+      {"--format", "B4"}, {"--spacing-khz", "30"},   {"--root", "0"},         {"--zcz", "0"},
+      {"--ports", "1"},   {"--first-preamble", "0"}, {"--occasions", "1000"}, {"--period-us", "0"}};
   for (int i = 1; i < count; i += 2) {
     if (i + 1 == count || options.count(words[i]) == 0) {
       fmt::println(stderr, "Options, with their defaults:");
@@ -95,9 +94,7 @@ int main(int count, char** words) {
   config.ra_scs = info.scs;
   config.root_sequence_index = number("--root", 0, info.sequence_length - 2);
   config.zero_correlation_zone = number("--zcz", 0, 15);
-  config.restricted_set = options["--set"] == "A"   ? restricted_set_config::TYPE_A
-                          : options["--set"] == "B" ? restricted_set_config::TYPE_B
-                                                    : restricted_set_config::UNRESTRICTED;
+  config.restricted_set = restricted_set_config::UNRESTRICTED;  // OCUDU generates no other.
   config.nof_rx_ports = number("--ports", 1, 64);
   config.start_preamble_index = number("--first-preamble", 0, 63);
   config.nof_preamble_indices = 64 - config.start_preamble_index;
@@ -129,8 +126,9 @@ int main(int count, char** words) {
     steady::time_point start = steady::now();
     prach_detection_result result = detector->detect(*sent.buffer, config);
     times_us[i] = std::chrono::duration<double, std::micro>(steady::now() - start).count();
-    bool found = result.preambles.size() == 1 && result.preambles[0].preamble_index == sent.preamble;
-    double delay_s = found ? result.preambles[0].time_advance.to_seconds() : sent.delay_s;
+    const auto& ues = result.preambles;
+    bool found = ues.size() == 1 && ues[0].preamble_index == sent.preamble;
+    double delay_s = found ? ues[0].time_advance.to_seconds() : sent.delay_s;
     worst_s = std::max(worst_s, std::abs(delay_s - sent.delay_s));
     wrong += !found || delay_s < 0 || std::abs(delay_s - sent.delay_s) > tolerance_s;
   }

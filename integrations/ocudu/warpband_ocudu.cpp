@@ -86,7 +86,8 @@ class service_link {
               prach_detection_result& result) {
     for (connection& each : connections) {
       if (each.busy.exchange(true, std::memory_order_acquire)) continue;
-      if (!std::exchange(each.opened, true)) warpband_prach_open(&each.client, options.name.c_str());
+      if (!each.opened) warpband_prach_open(&each.client, options.name.c_str());
+      each.opened = true;
       uint64_t start = warpband_prach_now_ns();
       int status = ask(each.client, input, config, start, result);
       account(status, warpband_prach_error(&each.client), warpband_prach_now_ns() - start);
@@ -132,7 +133,8 @@ class service_link {
       ++counters.offloaded;
       ++answers;
       total_ns += took_ns;
-      for (uint64_t seen = max_ns; seen < took_ns && !max_ns.compare_exchange_weak(seen, took_ns);) {
+      uint64_t seen = max_ns;
+      while (seen < took_ns && !max_ns.compare_exchange_weak(seen, took_ns)) {
       }
       if (causes != 0 && !recovered.exchange(true)) logger.warning("warpband: the service answers");
     } else {

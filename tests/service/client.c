@@ -90,7 +90,8 @@ int main(int argc, char** argv) {
   if (!file) return 2;
   for (; count < 256; count++) {
     occasion* one = &occasions[count];
-    if (!fread(&one->config, sizeof one->config, 1, file) || !fread(&one->values, 8, 1, file)) break;
+    if (!fread(&one->config, sizeof one->config, 1, file) || !fread(&one->values, 8, 1, file))
+      break;
     one->samples = calloc(one->values + 1, 4);
     if (fread(one->samples, 4, one->values, file) != one->values) return 2;
   }

@@ -23,11 +23,11 @@ def _resident_kb(process):
 
 
 def test_a_long_run_loses_nothing_and_memory_stays_flat(fast_backend, name, connect):
-    spin = "1" if "WARPBAND_TEST_SOAK" in os.environ else "0"
-    with s.ServerProcess(name, "--backend", fast_backend, "--spin", spin) as server:
+    with s.ServerProcess(name, "--backend", fast_backend, "--spin", "0") as server:
         client = connect(s.numbered(64))
-        client.stream(2000)  # Past the first log line, with the window of latencies full.
+        client.stream(2000)  # Fills the window of latencies.
         assert client.reply()["right"] == 2000
+        server.await_log(" stats: ")  # The first such line pages code in.
         assert [client.preambles(index) for index in range(64)] == [[i] for i in range(64)]
         before = _resident_kb(server.process), _resident_kb(client.process)
         client.stream(SOAK)
@@ -57,9 +57,8 @@ def test_a_client_outlives_a_killed_server(name, connect):
         server.process.send_signal(signal.SIGCONT)
         assert client.wait()["detections"][0][0] == 2
 
-        client.stream(100_000)
-        while " stats: " not in server.process.stderr.readline():
-            pass
+        client.stream(200_000)
+        server.await_log(" stats: ")
         server.process.kill()
         outcome = client.reply()
     assert outcome["right"] > 0 < outcome["lost"]

@@ -56,15 +56,16 @@ class Server:
         clients = checks.integer("clients", clients, 1, MAX_CLIENTS)
         if spin_s != math.inf:
             spin_s = checks.number("spin_s", spin_s, 0)
-        self._backend = place(backend, 1, device).backend
-        settings: dict[str, Any] = {"backend": self._backend, "threads": 1, "device": device}
-        settings |= {"false_alarm": false_alarm, "dynamic_range_db": dynamic_range_db}
+        core = _core(core)
         self._cells = Cells()
         self._failure: Exception | None = None
         self._ended = threading.Event()
         with contextlib.ExitStack() as undo:
             bell = undo.enter_context(contextlib.closing(Bell(name)))
-            self._loop = Loop(bell, self._cells, settings, spin_s, _core(core))
+            self._backend = place(backend, 1, device).backend
+            settings: dict[str, Any] = {"backend": self._backend, "threads": 1, "device": device}
+            settings |= {"false_alarm": false_alarm, "dynamic_range_db": dynamic_range_db}
+            self._loop = Loop(bell, self._cells, settings, spin_s, core)
             undo.callback(self._loop.close)
             for identity in identities:
                 self._cells.add(identity, Cell(*identity, settings), keep=True)
