@@ -69,6 +69,15 @@ def test_a_predistorter_that_writes_nothing_is_not_timed(monkeypatch):
         next(bench.run(blocks=["dpd"], backend="cpu", **SMALL))
 
 
+def test_a_lack_of_memory_names_the_remedy(monkeypatch):
+    def refuse(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(turbo.Decoder, "decode", refuse)
+    with pytest.raises(BackendError, match=r"scale 0\.001; try 0\.00025"):
+        next(bench.run(blocks=["turbo"], backend="cpu", **SMALL))
+
+
 def test_rivals_take_turns_and_a_slow_one_sits_out():
     order = []
 

@@ -46,7 +46,7 @@ def run(
     names = [checks.choice("block", block, BLOCKS) for block in _listed(blocks)]
     sweeps, seconds = checks.flag("sweeps", sweeps), checks.number("seconds", seconds, 0, 3600)
     scale, where = checks.number("scale", scale, 1e-5, 4), place(backend, threads)
-    with contextlib.ExitStack() as stack:
+    with _memory_explained(scale), contextlib.ExitStack() as stack:
         started = [stack.enter_context(Peer(command)) for command in _listed(peers)]
         for block in dict.fromkeys(names):
             module = importlib.import_module(f"warpband.bench._{block}")
@@ -54,6 +54,16 @@ def run(
             for group, own, case in _plan(module, setup, where.threads, sweeps):
                 share = _IN_A_SWEEP if group == "sweep" else _BRIEF if case.brief else 1
                 yield _row(block, group, own, case, started, share * seconds)
+
+
+@contextlib.contextmanager
+def _memory_explained(scale: float) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:  # CuPy's is one too.
+        raise BackendError(
+            f"the benchmark is out of memory at scale {scale:g}; try {scale / 4:g}"
+        ) from error
 
 
 def _listed(values: Iterable[Any]) -> Iterable[Any]:

@@ -18,7 +18,7 @@ __version__ = "emulated"
 
 
 def get_default_memory_pool():
-    return types.SimpleNamespace(used_bytes=lambda: 0)
+    return types.SimpleNamespace(used_bytes=lambda: 0, free_all_blocks=lambda: None)
 
 
 def get_default_pinned_memory_pool():
