@@ -33,6 +33,7 @@ def programs(part: str) -> list[Program]:
 def build(program: Program, architecture: str) -> tuple[bool, str]:
     """Whether it compiled, and the compiler's log."""
     options = [*OPTIONS, f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
+    options.append("-ftz=true")  # As CuPy does.
     options.append(f"-I{find_nvidia_header_directory('cudart')}")
     _, unit = nvrtc.nvrtcCreateProgram(program.source().encode(), b"kernel.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(unit, len(options), [o.encode() for o in options])

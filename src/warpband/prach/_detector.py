@@ -27,6 +27,8 @@ from warpband.prach._stats import WINDOW, Stats, latency_figures
 
 _log = logging.getLogger("warpband.prach")
 _NOTHING = contextlib.nullcontext()
+_DELAY, _METRIC, _POWER, _RSSI = p.DELAY, p.METRIC, p.POWER, p.RSSI
+_new = tuple.__new__  # A named tuple's own constructor is Python code.
 
 
 class Detector:
@@ -104,11 +106,12 @@ class Detector:
     def reconfigure(self, config: Config) -> None:
         """Search for another cell's preambles. A shape that was used before builds nothing."""
         plan = self._plan_for(config)
-        whole = (self._ports, config.symbols, config.length)
+        whole: tuple[int, ...] = (self._ports, config.symbols, config.length)
         with self._lock:
             self._engine.select(plan)
             self._config, self._plan = config, plan
             self._shapes = {t: whole if t.kind == "c" else (*whole, 2) for t in p.SAMPLE_TYPES}
+            self._dtype, self._shape, self._kind = p.SAMPLE_TYPES[0], whole, 0
 
     def warmup(self) -> None:
         """Compile, allocate and build now what ``detect`` would on its first call."""
@@ -132,27 +135,25 @@ class Detector:
 
         With ``packing`` it is a fronthaul's uint8 ``[ports, symbols, blocks, block_bytes]``.
         """
+        # Every step here shows in the latency: a GPU's part can be under 15 us.
         start = perf_counter()
         with self._lock:
             ready = type(occasion) is np.ndarray and packing is None
-            if ready and self._shapes.get(occasion.dtype) == occasion.shape:
-                values, found = self._engine.detect(occasion, p.KINDS[occasion.dtype])
+            if ready and occasion.dtype is self._dtype and occasion.shape == self._shape:
+                values, found = self._engine.detect(occasion, self._kind)
             else:
-                with _NOTHING if type(occasion) is np.ndarray else self._engine.active():
-                    taken = occasions_of(
-                        "occasion", occasion, packing, self._config, self._ports, False
-                    )
-                    values, found = self._engine.detect(*taken)
+                values, found = self._detect_anew(occasion, packing)
             detections = []
             while found:
                 i = (found & -found).bit_length() - 1
                 found &= found - 1
-                detections.append(
-                    Detection(i, values[p.DELAY + i], values[p.METRIC + i], values[p.POWER + i])
-                )
-            result = Result(detections, values[p.RSSI])
+                fields = i, values[_DELAY + i], values[_METRIC + i], values[_POWER + i]
+                detections.append(_new(Detection, fields))
+            result = _new(Result, (detections, values[_RSSI]))
             self._latencies.append(perf_counter() - start)
-            self._count(1)
+            self._detects += 1
+            if not self._detects % WINDOW:
+                self._log_stats()
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("occasion: rssi=%.1fdB %s", result.rssi_db, detections)
         return result
@@ -179,7 +180,9 @@ class Detector:
             plans, cells = self._cells(configs, count)
             table = self._engine.detect_batch(array.reshape(count, *one), kind, plans, cells)
             table = table.reshape(*batch, p.RESULT_SIZE)
-            self._count(count)
+            self._detects += count
+            if self._detects % WINDOW < count:
+                self._log_stats()
             metric = table[..., p.METRIC : p.POWER]
             result = BatchResult(
                 detected=metric > 0,
@@ -220,9 +223,18 @@ class Detector:
                 known[id(config)] = places.setdefault(plan, len(places))
         return list(places), np.array([known[id(config)] for config in configs], np.int32)
 
-    def _count(self, occasions: int) -> None:
-        self._detects += occasions
-        if self._detects % WINDOW < occasions and _log.isEnabledFor(logging.INFO):
+    def _detect_anew(self, occasion: Any, packing: Packing | None) -> tuple[Any, int]:
+        """Check an occasion that is not like the last, and note what needs no check next time."""
+        with _NOTHING if type(occasion) is np.ndarray else self._engine.active():
+            array, kind = occasions_of(
+                "occasion", occasion, packing, self._config, self._ports, False
+            )
+            if packing is None:
+                self._dtype, self._shape, self._kind = array.dtype, array.shape, kind
+            return self._engine.detect(array, kind)
+
+    def _log_stats(self) -> None:
+        if _log.isEnabledFor(logging.INFO):
             _log.info("stats: %s", self.stats)
 
 

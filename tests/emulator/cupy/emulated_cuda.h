@@ -184,6 +184,7 @@ template <typename A, typename B> auto max(A a, B b) { return +(b > a ? b : a); 
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 #define __ffs __builtin_ffs
+#define __ffsll __builtin_ffsll
 inline int __clz(unsigned a) { return a ? __builtin_clz(a) : 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return (uint64_t(high) << 32 | low) << (by & 31) >> 32; }
@@ -225,6 +226,8 @@ inline __half __ushort_as_half(unsigned short a) { return emulator::bits<__half>
 inline __half2 __floats2half2_rn(float a, float b) { return {__half(a), __half(b)}; }
 inline __half2 __float2half2_rn(float a) { return __floats2half2_rn(a, a); }
 inline __half2 __float22half2_rn(float2 a) { return __floats2half2_rn(a.x, a.y); }
+inline __half2 __low2half2(__half2 a) { return {a.x, a.x}; }
+inline __half2 __high2half2(__half2 a) { return {a.y, a.y}; }
 inline float __low2float(__half2 a) { return a.x; }
 inline float __high2float(__half2 a) { return a.y; }
 inline float2 __half22float2(__half2 a) { return {float(a.x), float(a.y)}; }

@@ -1,8 +1,8 @@
 """The CUDA back end: cached graphs for single occasions, one launch for a batch.
 
 A graph has no copy in it. Its first kernel reads the samples from pinned memory, and its last
-writes the result there. It finds its cell and sample type through a slot in GPU memory, so one
-graph serves every cell with its shape and number of roots.
+writes the result there, where the host watches for it. It finds its cell and kind of samples
+through a slot in GPU memory, so one graph serves every cell with its shape and number of roots.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ _log = logging.getLogger("warpband.prach")
 _CELLS_KEPT = 64
 _PIECE_BYTES = 1 << 24
 _JOB_BYTES = 16
+_LOOKS = (None,) * 3000  # At the result, for about 0.1 ms. Then the GIL is let go to wait.
 _GPU_TO_GPU = 3  # cudaMemcpyKind
 
 
@@ -51,12 +52,18 @@ class CudaEngine(Engine):
         self._cells: dict[p.Plan, _Cell] = {}
         self._graphs: dict[tuple[p.Shape, int], tuple[Any, Any]] = {}
         self._pipeline = Pipeline(gpu)
-        self._current_device = cp.cuda.runtime.getDevice
+        self._other_devices = cp.cuda.runtime.getDeviceCount() > 1
         with gpu.active():
             self._stream = gpu.stream or cp.cuda.Stream(non_blocking=True)
             self._slot = cp.empty(_JOB_BYTES, np.uint8)
             self._row = Row(pinned_empty((1, p.RESULT_SIZE), np.float32))
+        self._done: Any = self._row.table[0, p.DONE :].view(np.int32).data
         self._slot_kind = -1
+
+    def __del__(self) -> None:
+        # A kernel may still be tidying its memory after it has announced its result.
+        with contextlib.suppress(Exception):
+            self._stream.synchronize()
 
     def active(self) -> contextlib.AbstractContextManager[object]:
         return self._gpu.active()
@@ -74,20 +81,24 @@ class CudaEngine(Engine):
     def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
         if type(occasion) is not np.ndarray:
             self._detect_on_gpu(self.plan, occasion, kind)
-        elif self._current_device() != self.device:
+        elif self._other_devices and cp.cuda.runtime.getDevice() != self.device:
             with self._gpu.device:
                 return self.detect(occasion, kind)
         else:
             if kind != self._slot_kind:
                 self._aim(occasion, kind)
             self._staging[...] = occasion  # Nothing moves if that is where it lies.
-            stream, graph = self._stream, self._first
-            while True:
-                graph.launch(stream)
-                stream.synchronize()
-                if self._row.values[p.DONE]:
+            done = self._done
+            done[0] = 0
+            self._launch(self._stream)
+            for _ in self._looks:
+                if done[0]:
                     break
-                graph = self._further
+            else:
+                self._stream.synchronize()
+                while not done[0]:
+                    self._further.launch(self._stream)
+                    self._stream.synchronize()
         return self._row.values, self._row.found[0]
 
     def detect_batch(
@@ -126,14 +137,14 @@ class CudaEngine(Engine):
         return array.copy() if array.data.ptr % 4 else array
 
     def _detect_on_gpu(self, plan: p.Plan, occasion: Array, kind: int) -> None:
-        launches, samples = self._launches_of(plan), self._readable(occasion)
-        launches.reserve(len(plan.roots))
+        route, samples = self._launches_of(plan).route(len(plan.roots)), self._readable(occasion)
         job, result = self._cell_of(plan).job(kind), address(self._row.table)
+        self._stream.synchronize()
         stream = cp.cuda.get_current_stream()
-        launches.start(address(samples), job, len(plan.roots), result)
+        route.start(address(samples), job, result)
         stream.synchronize()
-        while not self._row.values[p.DONE]:
-            launches.passes(job, len(plan.roots), result)
+        while route.further and not self._done[0]:
+            route.further(job, result)
             stream.synchronize()
 
     def _aim(self, occasion: HostArray, kind: int) -> None:
@@ -141,7 +152,9 @@ class CudaEngine(Engine):
         key = self.plan.shape, len(self.plan.roots)
         if key not in self._graphs:
             self._build_graphs(*key)
-        self._first, self._further = self._graphs[key]
+        first, self._further = self._graphs[key]
+        self._launch = first.launch
+        self._looks = () if self._further else _LOOKS
         staging = self._launches_of(self.plan).input[: occasion.nbytes]
         self._staging = staging.view(occasion.dtype).reshape(occasion.shape)
         source, slot = int(self._cell.job(kind)), self._slot.data.ptr
@@ -149,16 +162,14 @@ class CudaEngine(Engine):
         self._slot_kind = kind
 
     def _build_graphs(self, shape: p.Shape, roots: int) -> None:
-        launches = self._launches_of(self.plan)
         with self._gpu.active() as stream:
-            launches.reserve(roots)
+            launches = self._launches_of(self.plan)
+            begin, more = launches.route(roots)
             stream.synchronize()
         start = time.perf_counter()
         job, result = address(self._slot), address(self._row.table)
-        samples = address(launches.input)
-        first = further = self._gpu.capture(lambda: launches.start(samples, job, roots, result))
-        if not launches.in_one_block(roots):
-            further = self._gpu.capture(lambda: launches.passes(job, roots, result))
+        first = self._gpu.capture(lambda: begin(address(launches.input), job, result))
+        further = self._gpu.capture(lambda: more(job, result)) if more else None
         self._graphs[shape, roots] = first, further
         self.graph_builds += 1
         self.cached_graphs = len(self._graphs)

@@ -1,7 +1,8 @@
 """The kernels for one shape, their memory, and how the work is laid out over them."""
 
-from collections.abc import Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from warpband.prach._detection import _plan as p
 THREADS = 256
 PASSES_AT_ONCE = 2  # One UE takes two: one finds it, and one finds nothing more.
 _FUSED_SIZES = (256, 512, 1024, 2048, 4096)
-_POINTS_FOR_ONE_BLOCK = 16384  # Up to here, one block is quicker than three launches.
-_SHARED_BESIDE_ROWS = 58 * 1024
-_ROW_BUDGET = 27 * 1024
+_POINTS_FOR_ONE_BLOCK = 8192  # Up to here, one block is quicker than a team.
+_ROW_BUDGET = 27 * 1024  # Where several blocks are to share a multiprocessor.
+_TASKS = 64  # The most that a team has, besides the one that reports.
 _BATCH_WORKSPACE = 1 << 29
 _CONSTANTS = (
     *(
@@ -37,9 +38,22 @@ _CONSTANTS = (
 _SIZES = ("length", "ports", "symbols", "reach", "max_rows", "max_basis", "whole_offsets", "tails")
 
 
+def _is_fused(shape: p.Shape, shared_limit: int) -> bool:
+    """Whether the search has its own transform. The largest does not fit in Turing's memory."""
+    return shape.transform_size in _FUSED_SIZES[: None if shared_limit > 1 << 16 else -1]
+
+
+def _room_for_rows(shape: p.Shape, shared_limit: int) -> int:
+    """The bytes that the rest of ``Shared`` in state.cuh, and static arrays, are sure to leave."""
+    steps = max(THREADS * 17 * 8, 32 * shape.length + 10 * 1024)
+    twiddles = 4 * shape.transform_size * _is_fused(shape, shared_limit)
+    return shared_limit - steps - twiddles - 24 * shape.ports - 10 * 1024
+
+
 def _program(file: str, shape: p.Shape, shared_limit: int) -> Program:
     macros: dict[str, Any] = {name: getattr(p, name) for name in _CONSTANTS}
     macros |= {name.upper(): getattr(shape, name) for name in (*_SIZES, "image_ratio")}
+    room = max(_room_for_rows(shape, shared_limit), 0)
     return Program.beside(
         __file__,
         file,
@@ -47,15 +61,67 @@ def _program(file: str, shape: p.Shape, shared_limit: int) -> Program:
         THREADS=THREADS,
         THRESHOLDS=p.MAX_ROWS,
         SIZE=shape.transform_size,
-        FUSED=shape.transform_size in _FUSED_SIZES,
-        ROW_BUDGET=min(_ROW_BUDGET, shared_limit - _SHARED_BESIDE_ROWS),
+        FUSED=_is_fused(shape, shared_limit),
+        ROW_BUDGET=room if file == "team.cu" else min(_ROW_BUDGET, room),
     )
 
 
 def programs() -> Iterator[Program]:
     yield _program("whole.cu", p.Shape(139, 1, 12, 0, 256), 99 * 1024)
-    yield _program("passes.cu", p.Shape(839, 4, 1, 0, 2048), 99 * 1024)
+    yield _program("team.cu", p.Shape(139, 4, 12, 0, 256), 99 * 1024)
+    yield _program("team.cu", p.Shape(839, 4, 1, 0, 2048), 99 * 1024)
     yield _program("passes.cu", p.Shape(839, 2, 1, 1, 1536), 99 * 1024)
+
+
+class _Module:
+    """One file's kernels for one shape."""
+
+    def __init__(self, gpu: Gpu, file: str, shape: p.Shape) -> None:
+        self._gpu, self._shape = gpu, shape
+        self._program = _program(file, shape, gpu.shared_limit)
+        self.at_once = 16 * THREADS // shape.transform_size
+        """Transforms in a block."""
+        self._terms = shape.ports * shape.images
+        self.shared, self.workspace_bytes = self.ask("sizes", 2)
+
+    @functools.cached_property
+    def workspace(self) -> Array:
+        """For one occasion."""
+        return cp.zeros(self.workspace_bytes, np.uint8)
+
+    def ask(self, name: str, count: int) -> list[int]:
+        """What a kernel that only reports sizes says."""
+        sizes = cp.empty(count, np.int32)
+        self.kernel(name)(1, 1, sizes)
+        return list(sizes.get().tolist())
+
+    def kernel(self, name: str) -> Kernel:
+        return self._gpu.kernel(self._program, name)
+
+    def launcher(self, name: str, blocks: int) -> Callable[..., None]:
+        return functools.partial(self.kernel(name), blocks, THREADS, shared=self.shared)
+
+    def row_lanes(self, roots: int, blocks: int) -> int:
+        """How many of a block's transforms share a root, so that ``blocks`` take fewest rounds."""
+        pairs = -(-self._terms // 2)
+
+        def rounds(lanes: int) -> int:
+            return -(-self.blocks(roots, lanes) // blocks) * -(-pairs // lanes)
+
+        return min((1 << i for i in range(self.at_once.bit_length())), key=rounds)
+
+    def blocks(self, roots: int, lanes: int) -> int:
+        """The blocks that search these roots in one round."""
+        return -(-roots * lanes // (self.at_once * (2 if self._terms == 1 else 1)))
+
+
+class Route(NamedTuple):
+    """How one occasion is enqueued, with no allocation. The arguments are addresses."""
+
+    start: Callable[[np.uint64, np.uint64, np.uint64], None]
+    """Takes the samples, the job and the result."""
+    further: Callable[[np.uint64, np.uint64], None] | None = None
+    """More passes, while the result's DONE is zero. None if ``start`` does it all."""
 
 
 class Launches:
@@ -63,90 +129,98 @@ class Launches:
 
     def __init__(self, gpu: Gpu, shape: p.Shape) -> None:
         self._gpu, self._shape = gpu, shape
-        self.fused = shape.transform_size in _FUSED_SIZES
-        self._kernels: dict[str, Kernel] = {}
-        self._shared = self._workspace_bytes = 0
-        self._workspace: Array = None
+        self.fused = _is_fused(shape, gpu.shared_limit)
+        self._modules: dict[str, _Module] = {}
+        self._routes: dict[int, Route] = {}
+        self._board: Array = None
         self._batch_workspace = Scratch()
-        self._transforms: dict[int, tuple[Any, Array]] = {}
         self.input = pinned_empty(8 * shape.values, np.uint8)
         """Host occasions lie here, and the first kernel reads them in place."""
         self.input[:] = 0
-        self._at_once = 16 * THREADS // shape.transform_size
 
-    def in_one_block(self, roots: int) -> bool:
-        """Whether one launch finishes a single occasion."""
-        points = roots * self._shape.images * self._shape.transform_size
-        return self.fused and self._shape.ports == 1 and points <= _POINTS_FOR_ONE_BLOCK
-
-    def reserve(self, roots: int) -> None:
+    def route(self, roots: int) -> Route:
         """Compile and allocate what a single occasion with this many roots needs."""
-        search = ("search_roots",) if self.fused else ("correlate", "find_peak")
-        for name in ("detect_whole",) if self.in_one_block(roots) else ("average_ports", *search):
-            self._kernel(name)
-        if self._workspace is None:
-            self._workspace = cp.zeros(self._workspace_bytes, np.uint8)
-        if not self.fused and roots not in self._transforms:
-            from cupy.cuda import cufft
-
-            size, count = self._shape.transform_size, roots * self._shape.max_rows
-            count *= self._shape.images
-            spectra = cp.empty((count, size), np.complex64)
-            self._transforms[roots] = cufft.Plan1d(size, cufft.CUFFT_C2C, count), spectra
-
-    def start(self, samples: np.uint64, job: np.uint64, roots: int, result: np.uint64) -> None:
-        """Begin one occasion. It may need more ``passes``, which its result's DONE tells."""
-        if self.in_one_block(roots):
-            lanes = self._row_lanes(roots, 1)
-            self._launch("detect_whole", 1, samples, job, 0, 1, self._workspace, result, lanes)
-        else:
-            self._launch("average_ports", self._shape.ports, samples, job, self._workspace, result)
-            self.passes(job, roots, result)
-
-    def passes(self, job: np.uint64, roots: int, result: np.uint64) -> None:
-        """Search again. Passes that a finished occasion does not need return at once."""
-        for _ in range(PASSES_AT_ONCE):
-            if self.fused:
-                lanes = self._row_lanes(roots, self._gpu.multiprocessors)
-                blocks = -(-roots * lanes // self._at_once)
-                self._launch("search_roots", blocks, job, self._workspace, result, lanes)
+        if roots not in self._routes:
+            shape = self._shape
+            points = roots * shape.images * shape.transform_size
+            fits = 8 * shape.max_rows * shape.length <= _room_for_rows(
+                shape, self._gpu.shared_limit
+            )
+            if self.fused and shape.ports == 1 and points <= _POINTS_FOR_ONE_BLOCK:
+                self._routes[roots] = self._in_one_block(roots)
+            elif self.fused and fits and shape.ports <= _TASKS:
+                self._routes[roots] = self._as_team(roots)
             else:
-                transform, spectra = self._transforms[roots]
-                self._launch("correlate", len(spectra), job, self._workspace, spectra)
-                transform.fft(spectra, spectra, 1)  # CUFFT_INVERSE
-                self._launch("find_peak", roots, job, self._workspace, result, spectra)
+                self._routes[roots] = self._in_passes(roots)
+        return self._routes[roots]
 
     def batch(self, occasions: Array, jobs: np.uint64, each: bool, roots: int, out: Array) -> None:
         """A batch in one launch; with ``each``, ``jobs`` has one for each occasion."""
-        resident = self._kernel("detect_whole").resident_blocks(THREADS, self._shared)
+        module = self._module("whole.cu")
+        resident = module.kernel("detect_whole").resident_blocks(THREADS, module.shared)
         blocks = min(
             len(out),
             resident * self._gpu.multiprocessors,
-            _BATCH_WORKSPACE // self._workspace_bytes,
+            _BATCH_WORKSPACE // module.workspace_bytes,
         )
-        workspace = self._batch_workspace.view((blocks, self._workspace_bytes), np.uint8)
-        samples, lanes = address(occasions), self._row_lanes(roots, 1)
-        self._launch("detect_whole", blocks, samples, jobs, each, len(out), workspace, out, lanes)
+        workspace = self._batch_workspace.view((blocks, module.workspace_bytes), np.uint8)
+        module.launcher("detect_whole", blocks)(
+            address(occasions), jobs, each, len(out), workspace, out, module.row_lanes(roots, 1)
+        )
 
-    def _row_lanes(self, roots: int, blocks: int) -> int:
-        """How many of a block's transforms share a root, so that ``blocks`` take fewest rounds."""
-        terms = self._shape.ports * self._shape.images
+    def _in_one_block(self, roots: int) -> Route:
+        module = self._module("whole.cu")
+        launch, lanes = module.launcher("detect_whole", 1), module.row_lanes(roots, 1)
+        workspace = module.workspace
+        return Route(lambda samples, job, out: launch(samples, job, 0, 1, workspace, out, lanes))
 
-        def rounds(lanes: int) -> int:
-            return -(-roots * lanes // (self._at_once * blocks)) * -(-terms // lanes)
+    def _as_team(self, roots: int) -> Route:
+        module = self._module("team.cu")
+        if self._board is None:
+            self._board = cp.full(module.ask("board_size", 1), 0xFF, np.uint8)
+        lanes = module.row_lanes(roots, min(self._gpu.multiprocessors, _TASKS))
+        tasks = max(module.blocks(roots, lanes), self._shape.ports) + 1
+        launch, memory = module.launcher("detect_as_team", tasks), (module.workspace, self._board)
+        return Route(lambda samples, job, out: launch(samples, job, *memory, out, lanes))
 
-        return min((1 << i for i in range(self._at_once.bit_length())), key=rounds)
+    def _in_passes(self, roots: int) -> Route:
+        module = self._module("passes.cu")
+        workspace, average = module.workspace, module.launcher("average_ports", self._shape.ports)
+        one_pass = (
+            self._fused_pass(module, roots) if self.fused else self._cufft_pass(module, roots)
+        )
 
-    def _kernel(self, name: str) -> Kernel:
-        if name not in self._kernels:
-            file = "whole.cu" if name == "detect_whole" else "passes.cu"
-            program = _program(file, self._shape, self._gpu.shared_limit)
-            self._kernels[name] = self._gpu.kernel(program, name)
-            if not self._shared:
-                sizes = cp.empty(2, np.int32)
-                self._gpu.kernel(program, "sizes")(1, 1, sizes)
-                self._shared, self._workspace_bytes = sizes.get().tolist()
-        return self._kernels[name]
+        def further(job: np.uint64, out: np.uint64) -> None:
+            for _ in range(PASSES_AT_ONCE):  # Those that an occasion does not need return at once.
+                one_pass(job, workspace, out)
 
-    def _launch(self, name: str, blocks: int, *args: Any) -> None:
-        self._kernels[name](blocks, THREADS, *args, shared=self._shared)
+        def start(samples: np.uint64, job: np.uint64, out: np.uint64) -> None:
+            average(samples, job, workspace, out)
+            further(job, out)
+
+        return Route(start, further)
+
+    def _fused_pass(self, module: _Module, roots: int) -> Callable[..., None]:
+        lanes = module.row_lanes(roots, self._gpu.multiprocessors)
+        search = module.launcher("search_roots", module.blocks(roots, lanes))
+        return lambda *memory: search(*memory, lanes)
+
+    def _cufft_pass(self, module: _Module, roots: int) -> Callable[..., None]:
+        from cupy.cuda import cufft
+
+        size, count = self._shape.transform_size, roots * self._shape.max_rows * self._shape.images
+        spectra = cp.empty((count, size), np.complex64)
+        transform = cufft.Plan1d(size, cufft.CUFFT_C2C, count)
+        correlate, find = module.launcher("correlate", count), module.launcher("find_peak", roots)
+
+        def one_pass(job: np.uint64, workspace: Array, out: np.uint64) -> None:
+            correlate(job, workspace, spectra)
+            transform.fft(spectra, spectra, 1)  # CUFFT_INVERSE
+            find(job, workspace, out, spectra)
+
+        return one_pass
+
+    def _module(self, file: str) -> _Module:
+        if file not in self._modules:
+            self._modules[file] = _Module(self._gpu, file, self._shape)
+        return self._modules[file]

@@ -1,20 +1,11 @@
-// The detector with one large occasion shared out among blocks of THREADS threads.
+// The detector for one occasion whose rows do not fit in shared memory, or whose transforms need
+// cuFFT, in blocks of THREADS threads.
 //
 // average_ports has a block for each port, and search_roots, launched once for each pass, has one
 // for each few roots. The block that finishes last does the serial part, so no block ever waits for
 // another, however busy the GPU is.
 #include "paths.cuh"
 #include "search.cuh"
-
-// Whether every other block of the launch has finished, and its writes can be read.
-__device__ inline bool is_last(Workspace& global) {
-  __threadfence();
-  __syncthreads();
-  const bool last = __syncthreads_or(threadIdx.x == 0 &&
-                                     atomicInc(&global.arrived, gridDim.x - 1) == gridDim.x - 1);
-  if (last) __threadfence();
-  return last;
-}
 
 __device__ inline void fetch_rows(const Occasion& o) {
   if constexpr (SHARED_ROWS) copy_words(*(Rows*)o.rows, o.global.rows);
@@ -24,6 +15,7 @@ __device__ inline void fetch_rows(const Occasion& o) {
 __device__ inline void hand_over(const Occasion& o, bool again, float* result) {
   if (!again) {
     report(o, result);
+    announce(result);  // The host waits for the stream.
     if (threadIdx.x == 0) o.global.state.done = 1;
     return;
   }
@@ -41,16 +33,16 @@ __device__ inline bool resume(const Occasion& o) {
   return !o.state.done;
 }
 
-__device__ inline void finish_pass(const Occasion& o, unsigned long long key, float* result) {
+__device__ inline void finish_pass(const Occasion& o, Key key, float* result) {
   if (threadIdx.x == 0) atomicMax(&o.global.best, key);
-  if (is_last(o.global)) hand_over(o, advance(o, __ldcg(&o.global.best)), result);
+  if (is_last(o.global)) hand_over(o, advance(o, __ldcg(&o.global.best), [] {}), result);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     average_ports(const void* input, const Job* jobs, Workspace* global, float* result) {
   const Job job = *jobs;
-  const PortSums sums = average_port(*(Shared*)memory, input, job.kind, blockIdx.x * SYMBOLS,
-                                     global->rows + blockIdx.x * LENGTH);
+  const PortSums sums =
+      average_port(input, job.kind, blockIdx.x * SYMBOLS, global->rows + blockIdx.x * LENGTH);
   if (threadIdx.x == 0) global->ports[blockIdx.x] = sums;
   if (!is_last(*global)) return;
   const Occasion o = open(*global, job);
@@ -66,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   const Occasion o = open(*global, *jobs);
   make_twiddles(o.shared);
   if (!resume(o)) return;
-  const int roots = TRANSFORMS / row_lanes, first = blockIdx.x * roots;
+  const int roots = ROOTS_AT_ONCE / row_lanes, first = blockIdx.x * roots;
   finish_pass(o, search(o, first, min(first + roots, o.cell.root_count), row_lanes), result);
 }
 #else
@@ -76,11 +68,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     correlate(const Job* jobs, const Workspace* global, float2* spectra) {
   const int image = blockIdx.x % IMAGES, row = blockIdx.x / IMAGES % MAX_ROWS;
   const float2* root = (const float2*)(jobs->cell + 1) + blockIdx.x / (IMAGES * MAX_ROWS) * LENGTH;
-  const float weight = global->state.done ? 0 : sqrtf(weight_of(global->state, row));
+  const float weight = global->state.done ? 0 : gain_of(global->state, row);
   for (int n = threadIdx.x; n < SIZE; n += THREADS)
     spectra[(long long)blockIdx.x * SIZE + n] =
-        n < LENGTH && weight > 0 ? correlated(global->rows + row * LENGTH, root, image, n) * weight
-                                 : float2{};
+        n < LENGTH && weight > 0
+            ? global->rows[row * LENGTH + n] * conjugate(image_of(root + n, image, n)) * weight
+            : float2{};
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
@@ -88,14 +81,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   const Occasion o = open(*global, *jobs);
   if (!resume(o)) return;
   profiles += (long long)blockIdx.x * MAX_ROWS * IMAGES * SIZE;
-  unsigned long long best = 0;
+  Key best = 0;
   for (int point = threadIdx.x; point < SIZE; point += THREADS) {
     float power = 0;
     for (int term = 0; term < o.state.rows * IMAGES; ++term)
       power += squared(profiles[term * SIZE + point]);
-    const unsigned long long key = peak_key(__float_as_uint(power), blockIdx.x, point);
+    const Key key = peak_key(power, true, blockIdx.x, point);
     best = key > best ? key : best;
   }
-  finish_pass(o, highest_in_block(o.shared, best), result);
+  finish_pass(o, highest_in_block(best), result);
 }
 #endif

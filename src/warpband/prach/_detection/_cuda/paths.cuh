@@ -1,6 +1,7 @@
 // Whose a peak is, and the result. Every thread follows the same decisions; thread 0 records them.
-#include "peak.cuh"
-#include "removal.cuh"
+#include "first.cuh"
+#include "keys.cuh"
+#include "rows.cuh"
 
 __device__ inline float distance(float lag) {
   return fabsf(lag - LENGTH * rintf(lag * (1.0f / LENGTH)));
@@ -14,6 +15,7 @@ __device__ inline bool is_image(const Occasion& o, Peak peak, Path path) {
   const float above = distance(apart - step), below = distance(apart + step),
               nearer = fminf(above, below);
   bool has_offset = false;
+#pragma unroll 1
   for (int i = 0; i < o.state.path_count; ++i) {
     const Path other = o.state.paths[i];
     has_offset |=
@@ -57,13 +59,25 @@ __device__ inline bool has_room(const Occasion& o) {
 }
 
 // Account for the peak that a search found. Returns the path to remove, or -1 if it is only noise.
-__device__ inline int take(const Occasion& o, unsigned long long key) {
+__device__ inline int take(const Occasion& o, Key key) {
   State& state = o.state;
-  const int root = unsigned(key) >> 16, count = state.path_count;
-  const Peak peak = measure<REACH>(o, root, (key & 0xffff) * (float(LENGTH) / SIZE));
+  const int root = root_of(key), count = state.path_count;
+  // Beside a removed path, or its images, a peak counts for more than its height.
+  bool hopeful = is_hopeful(key);
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    const Path path = state.paths[i];
+    hopeful |= path.root == root &&
+               (REACH || path.offset_removed || distance(lag_of(key) - path.lag) < 12);
+  }
+  if (!hopeful) return -1;
+  settle_basis(o);
+  const Peak peak = measure<REACH>(o, root, lag_of(key));
   if (!(peak.metric >= 1 && peak.power >= o.cell.floor * state.strongest)) return -1;
+  if (is_plain(state)) split_rows(o, peak.offset);
 
   int source = -1, owner = -1;
+#pragma unroll 1
   for (int i = 0; i < count && source < 0; ++i) {
     const Path path = state.paths[i];
     if (path.root != root) continue;
@@ -85,21 +99,29 @@ __device__ inline int take(const Occasion& o, unsigned long long key) {
   return is_new ? count : source;
 }
 
-// Act on a search. Returns whether to search again.
-__device__ inline bool advance(const Occasion& o, unsigned long long key) {
+// Act on a search. Returns whether to search again. forget() runs before the basis is overwritten.
+template <typename Forget>
+__device__ inline bool advance(const Occasion& o, Key key, Forget forget) {
   const int known = o.state.path_count, dimensions = o.state.dimensions;
+  const bool plain = is_plain(o.state);
   const int taken = take(o, key);
   if (taken < 0 && !drop_bands(o)) return false;
-  // A new mask needs its basis built again from every path.
-  for (int i = max(taken, 0); i < (taken < 0 ? known : taken + 1); ++i) {
-    const Path path = o.state.paths[i];
-    make_template(o, path.root, path.lag);
-    __syncthreads();
-    remove(o, [&](int n) { return o.shared.work.shape[n]; }, true, path.preamble);
-    if (path.offset_removed) remove_offset(o, path);
+  if (taken < 0) forget();
+  if (taken >= 0 && plain) {
+    remove_first(o);
+  } else {
+    // A new mask needs its basis built again from every path.
+    for (int i = max(taken, 0); i < (taken < 0 ? known : taken + 1); ++i) {
+      const Path path = o.state.paths[i];
+      make_template(o, path.root, path.lag);
+      remove(o, [&](int n) { return o.shared.work.shape[n]; }, true, path.preamble);
+      if (path.offset_removed) remove_offset(o, path);
+    }
   }
   if (taken == known && o.state.dimensions == dimensions) return false;
-  if (taken >= 0) remove_tones(o);
+#pragma unroll 1
+  for (int tone = 0; taken >= 0 && tone < TONES_PER_PASS && has_tone(o.state); ++tone)
+    settle_basis(o), remove_tone(o);
   return has_room(o);
 }
 
@@ -115,6 +137,16 @@ __device__ inline void report(const Occasion& o, float* result) {
       found ? 3.0103f * __log2f(power) + state.energy_db : __int_as_float(0xff800000);
   const unsigned bits = __ballot_sync(WHOLE_WARP, found);
   if (lane() == 0) result[FOUND + warp()] = __uint_as_float(bits);
-  if (i == 0)
-    result[RSSI] = state.energy_db - 10 * log10f(PORTS * SYMBOLS * LENGTH), result[DONE] = 1;
+  if (i == 0) result[RSSI] = state.energy_db - 10 * log10f(PORTS * SYMBOLS * LENGTH);
+}
+
+// A host may watch the result, and not wait for the stream. This sees the report through to it...
+__device__ inline void deliver() {
+  if (threadIdx.x < 64) __threadfence_system();
+  __syncthreads();
+}
+
+// ...and this then tells it so.
+__device__ inline void announce(float* result) {
+  if (threadIdx.x == 0) *(volatile float*)(result + DONE) = 1;
 }

@@ -1,83 +1,97 @@
 // Refining a peak and weighing it against the noise. Every thread gets the answer.
 //
 // The correlation near a lag is a power series in the offset, whose coefficients are the moments in
-// frequency of the row times the template. A warp takes one row's moments in one pass; after that,
+// frequency of the row times the template. Warps take the rows' moments in one pass; after that,
 // threads take points of the fine grid, and then rows.
-#include "state.cuh"
+#include "survey.cuh"
 
 struct Peak {
   float lag, metric, power, snr;
+  float offset;  // From the lag of the moments.
 };
 
-// Sum each of 16 values over the warp, in 16 exchanges. Lane l gets the sum of values[l / 2].
-template <int HALF = 8>
-__device__ inline float warp_sums(float (&values)[16]) {
-  const bool upper = lane() & 2 * HALF;
-#pragma unroll
-  for (int i = 0; i < HALF; ++i) {
-    const float low = values[i], high = values[i + HALF];
-    values[i] = (upper ? high : low) + __shfl_xor_sync(WHOLE_WARP, upper ? low : high, 2 * HALF);
-  }
-  if constexpr (HALF > 1) return warp_sums<HALF / 2>(values);
-  else return values[0] + __shfl_xor_sync(WHOLE_WARP, values[0], 1);
-}
-
-// Store every row's moments against the shape, at unit energy; return this warp's part of the
-// shape's energy inside the basis.
-__device__ inline float take_moments(const Occasion& o, int image) {
+// Store every row's moments against the shape, at unit energy. Subcarriers that mirror each other
+// go together: their sum gives the even moments, and their difference the odd.
+__device__ inline void take_moments(const Occasion& o, int image) {
   const float2* shape = o.shared.work.shape;
-  for (int row = warp(); row < o.state.rows; row += WARPS) {
+  each_part(o.row_count(), [&](int row, int part) {
+    const float2* values = o.rows + row * LENGTH;
     float sums[2 * MOMENTS] = {};
-#pragma unroll 5
-    for (int n = lane(); n < LENGTH; n += 32) {
-      const float2 z = o.rows[row * LENGTH + n] * conjugate(shape[n]);
-      float weight = 1;
+    along<LENGTH / 2 + 1, PARTS>(part, [&](int n, float weight) {
+      const float2 low = values[n] * conjugate(shape[n]);
+      const float2 high = values[LENGTH - 1 - n] * conjugate(shape[LENGTH - 1 - n]);
+      const float2 both[] = {low + high, low - high};
+      weight *= n == LENGTH / 2 ? 0.5f : 1;
 #pragma unroll
-      for (int m = 0; m < MOMENTS; ++m, weight *= frequency(n))
-        sums[2 * m] = fmaf(z.x, weight, sums[2 * m]),
-                 sums[2 * m + 1] = fmaf(z.y, weight, sums[2 * m + 1]);
+      for (int m = 0; m < MOMENTS; ++m, weight *= frequency(n)) {
+        sums[2 * m] = fmaf(both[m % 2].x, weight, sums[2 * m]);
+        sums[2 * m + 1] = fmaf(both[m % 2].y, weight, sums[2 * m + 1]);
+      }
+    });
+    const float energy = o.state.energy[row], sum = warp_sums<2 * MOMENTS>(sums);
+    if (lane() % 2 == 0)
+      ((float*)o.moments(image, row, part))[lane() / 2] = energy > DEAD ? sum * rsqrtf(energy) : 0;
+  });
+  __syncthreads();
+  if constexpr (PARTS > 1) {
+    if (const int row = threadIdx.x / MOMENTS, m = threadIdx.x % MOMENTS; row < o.row_count()) {
+      float2 sum = {};
+      for (int part = 0; part < PARTS; ++part) sum = sum + o.moments(image, row, part)[m];
+      o.moments(image, row)[m] = sum;
     }
-    const float energy = o.state.energy[row], sum = warp_sums(sums);
-    ((float*)o.moments(image, row))[lane() / 2] = energy > DEAD ? sum * rsqrtf(energy) : 0;
+    __syncthreads();
   }
-  float inside = 0;
-  for (int j = WARPS - 1 - warp(); j < o.state.dimensions; j += WARPS) {
-    float2 sum = {};
-#pragma unroll 5
-    for (int n = lane(); n < LENGTH; n += 32)
-      sum = multiply_add(shape[n], conjugate(o.global.basis[j][n]), sum);
-    inside += squared(warp_sum(sum));
-  }
-  return inside;
 }
 
+// The shape's energy inside the basis.
+__device__ inline float energy_inside(const Occasion& o) {
+  if (o.state.dimensions == 0) return 0;
+  float inside[1] = {};
+#pragma unroll 1
+  for (int j = warp(); j < o.state.dimensions; j += WARPS) {
+    float2 sum = {};
+    along<LENGTH, 1>(0, [&](int n, float weight) {
+      sum = multiply_add(o.shared.work.shape[n] * weight, conjugate(o.global.basis[j][n]), sum);
+    });
+    inside[0] += squared(warp_sum(sum)) / 32;
+  }
+  block_sum(inside);
+  return inside[0];
+}
+
+// Moment FIRST at an offset from the lag at which the moments were taken.
+template <int FIRST = 0>
 __device__ inline float2 correlation_at(const float2* moments, float offset) {
   float2 z = moments[MOMENTS - 1];
 #pragma unroll
-  for (int m = MOMENTS - 1; m > 0; --m) {
-    const float angle = offset * (2 * PI / m);
+  for (int m = MOMENTS - 1; m > FIRST; --m) {
+    const float angle = offset * (2 * PI / (m - FIRST));
     z = {fmaf(-z.y, angle, moments[m - 1].x), fmaf(z.x, angle, moments[m - 1].y)};
   }
   return z;
 }
 
-// The offset at which the summed power peaks. Also totals `inside` over the warps.
-__device__ inline float best_offset(const Occasion& o, int images, float& inside) {
+// The offset at which the summed power peaks.
+__device__ inline float best_offset(const Occasion& o, int images) {
   static_assert(REFINE_POINTS == 16, "a half warp holds the fine grid");
   constexpr float REACHES = REFINE_SPAN * LENGTH / SIZE, STEP = 2 * REACHES / 15;
+  constexpr int SHARERS = PORTS > 4 ? THREADS : 32;  // Threads that share the rows out.
   const int point = threadIdx.x % 16;
   float curve = 0;
-  for (int row = threadIdx.x / 16; row < o.state.rows; row += THREADS / 16)
-    for (int image = 0; image < images; ++image)
+#pragma unroll 2
+  for (int first = 0; first < o.row_count(); first += SHARERS / 16) {
+    const int row = first + threadIdx.x % SHARERS / 16;
+    for (int image = 0; image < images && row < o.row_count(); ++image)
       curve += squared(correlation_at(o.moments(image, row), point * STEP - REACHES));
+  }
   curve += __shfl_xor_sync(WHOLE_WARP, curve, 16);
-  const auto partial = [&](int w) { return (float*)o.shared.partial[w]; };
-  partial(warp())[lane()] = lane() < 16 ? curve : inside;
-  __syncthreads();
-  curve = inside = 0;
-  for (int w = 0; w < WARPS; ++w) curve += partial(w)[point], inside += partial(w)[16];
-  __syncthreads();
-  const int top = min(max(int(warp_max<16>((__float_as_uint(curve) & ~15u) | point) & 15), 1), 14);
+  if constexpr (SHARERS > 32) {
+    __shared__ ByWarp<float> curves[16];
+    if (lane() < 16) curves[point].of[warp()] = curve;
+    __syncthreads();
+    curve = curves[point].sum();
+  }
+  const int top = min(max(int(warp_highest((__float_as_uint(curve) & ~15u) | point) & 15), 1), 14);
   const float left = __shfl_sync(WHOLE_WARP, curve, top - 1),
               right = __shfl_sync(WHOLE_WARP, curve, top + 1);
   const float bend = 2 * __shfl_sync(WHOLE_WARP, curve, top) - left - right;
@@ -90,20 +104,22 @@ __device__ inline float crowding(const Occasion& o, float2 amplitude, float tota
   const State& state = o.state;
   if (state.live_rows == 1) return 1;
   float2* weights = o.shared.work.dots[0];
-  if (threadIdx.x < state.rows)
+  if (threadIdx.x < o.row_count())
     weights[threadIdx.x] = conjugate(amplitude) * rsqrtf(fmaxf(state.energy[threadIdx.x], DEAD));
   __syncthreads();
+  float2 z[PER_THREAD] = {};
+#pragma unroll 1
+  for (int first = 0; first < o.row_count(); first += CHUNK)
+#pragma unroll
+    for (int c = 0; c < CHUNK; ++c)
+#pragma unroll
+      for (int i = 0; i < PER_THREAD; ++i)
+        z[i] = multiply_add(o.rows[(first + c) * LENGTH + readable(i)], weights[first + c], z[i]);
   float beam[1] = {};
-  for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
-    float2 z = {};
-#pragma unroll 8
-    for (int row = 0; row < state.rows; ++row)
-      z = multiply_add(o.rows[row * LENGTH + n], weights[row], z);
-    beam[0] += squared(z);
-  }
-  block_sum(o.shared, beam);
+  for (int i = 0; i < PER_THREAD; ++i) beam[0] += exists(i) ? squared(z[i]) : 0;
+  block_sum(beam);
   const float slack = DEPENDENT * total + 1e-30f;
-  const float ratio = (beam[0] - total * total + slack) / (expected + slack);
+  const float ratio = __fdividef(beam[0] - total * total + slack, expected + slack);
   return ratio > 1 + SIGMAS * rsqrtf(o.freedom()) ? fminf(ratio, state.live_rows) : 1;
 }
 
@@ -115,22 +131,22 @@ __device__ inline Peak measure(const Occasion& o, int root, float lag) {
   float inside = 0;
   for (int image = 0; image < COUNT; ++image) {
     make_template(o, root, lag + (image - SIDES) * step % LENGTH);
-    __syncthreads();
-    inside += take_moments(o, image) / COUNT;
-    __syncthreads();
+    inside += energy_inside(o) / COUNT;
+    take_moments(o, image);
   }
-  const float offset = best_offset(o, COUNT, inside);
+  const float offset = best_offset(o, COUNT);
   const float norm = rsqrtf(fmaxf(state.subcarriers - inside, 0.05f * state.subcarriers));
 
   float2 amplitudes[COUNT] = {};
   float totals[COUNT], unexplained = 1;
 #pragma unroll
   for (int image = 0; image < COUNT; ++image) {
-    if (row < state.rows) amplitudes[image] = correlation_at(o.moments(image, row), offset) * norm;
+    if (row < o.row_count())
+      amplitudes[image] = correlation_at(o.moments(image, row), offset) * norm;
     unexplained -= totals[image] = squared(amplitudes[image]);
   }
   unexplained = fmaxf(unexplained, SATURATION);
-  row_sum(o.shared, totals);
+  row_sum(totals);
   int best = 0;
 #pragma unroll
   for (int image = 1; image < COUNT; ++image)
@@ -138,15 +154,15 @@ __device__ inline Peak measure(const Occasion& o, int root, float lag) {
       best = image, totals[0] = totals[image], amplitudes[0] = amplitudes[image];
 
   const float share = squared(amplitudes[0]);
-  float sums[] = {-logf(unexplained),
-                  row < state.rows ? share * state.energy[row] * state.scale[row] : 0,
+  float sums[] = {-__logf(unexplained),
+                  row < o.row_count() ? share * state.energy[row] * state.scale[row] : 0,
                   __fdividef(share, unexplained), share * fmaxf(1 - share, 0)};
-  row_sum(o.shared, sums);
+  row_sum(sums);
   const float excess = crowding(o, amplitudes[0], totals[0], sums[3]);
   const float threshold =
       o.cell.threshold[int(ceilf(__fdividef(state.live_rows, excess) - 0.25f)) - 1];
   __syncthreads();
   return {lag + offset + (best - SIDES) * step % LENGTH,
           __fdividef((o.freedom() - SIDES - 1) * sums[0], excess * threshold), sums[1],
-          o.freedom() * sums[2]};
+          o.freedom() * sums[2], offset};
 }

@@ -2,31 +2,54 @@
 //
 // A shape's three vectors go together: warps take their products with one other vector each, and a
 // 3 x 3 Cholesky factor, which every thread computes, makes them orthonormal.
-#include "rows.cuh"
+#include "survey.cuh"
 
-// The products of the three vectors with themselves, then with `count` others, into work.dots.
-__device__ inline void take_dots(const Occasion& o, const float2* others, int count) {
+// Store the products of the three vectors with vector j of themselves and then of `others`.
+template <int SHARERS>
+__device__ inline void take_dot(const Occasion& o, const float2* others, int j, int part,
+                                float2* dots) {
   auto& work = o.shared.work;
-  for (int j = warp(); j < DEGREE + count; j += WARPS) {
-    const float2* other = j < DEGREE ? work.vectors[j] : others + (j - DEGREE) * LENGTH;
-    float2 sums[DEGREE] = {};
-#pragma unroll 5
-    for (int n = lane(); n < LENGTH; n += 32)
-      for (int i = 0; i < DEGREE; ++i)
-        sums[i] = multiply_add(other[n], conjugate(work.vectors[i][n]), sums[i]);
-    for (int i = 0; i < DEGREE; ++i) {
-      sums[i] = warp_sum(sums[i]);
-      if (lane() == 0) work.dots[j][i] = sums[i];
-    }
-  }
+  const float2* other = j < DEGREE ? work.vectors[j] : others + (j - DEGREE) * LENGTH;
+  float2 sums[DEGREE] = {};
+  along<LENGTH, SHARERS>(part, [&](int n, float weight) {
+    for (int i = 0; i < DEGREE; ++i)
+      sums[i] = multiply_add(other[n] * weight, conjugate(work.vectors[i][n]), sums[i]);
+  });
+  float parts[] = {sums[0].x, sums[0].y, sums[1].x, sums[1].y, sums[2].x, sums[2].y, 0, 0};
+  const float sum = warp_sums<8>(parts);
+  if (lane() % 4 == 0 && lane() < 8 * DEGREE)
+    ((float*)&dots[lane() / 8 * SHARERS])[lane() / 4 % 2] = sum;
+}
+
+// The products of the three vectors with themselves, then with the basis, into work.dots.
+__device__ inline void dots_with_basis(const Occasion& o) {
+  for (int j = warp(); j < DEGREE + o.state.dimensions; j += WARPS)
+    take_dot<1>(o, o.global.basis[0], j, 0, o.shared.work.dots[j]);
   __syncthreads();
+}
+
+// The same with the rows.
+__device__ inline void dots_with_rows(const Occasion& o) {
+  auto& work = o.shared.work;
+  each_part(DEGREE + o.row_count(), [&](int j, int part) {
+    take_dot<PARTS>(o, o.rows, j, part, PARTS > 1 ? &work.part_dots[j][0][part] : work.dots[j]);
+  });
+  __syncthreads();
+  if constexpr (PARTS > 1) {
+    if (const int j = threadIdx.x / DEGREE, i = threadIdx.x % DEGREE; j < DEGREE + o.row_count()) {
+      float2 sum = {};
+      for (int part = 0; part < PARTS; ++part) sum = sum + work.part_dots[j][i][part];
+      work.dots[j][i] = sum;
+    }
+    __syncthreads();
+  }
 }
 
 // Take the basis out of the three vectors, and give their energies before that.
 __device__ inline void leave_basis(const Occasion& o, float (&whole)[DEGREE]) {
   auto& work = o.shared.work;
   for (int round = 0; round < 2; ++round) {  // Gram-Schmidt in this order needs two.
-    take_dots(o, o.global.basis[0], o.state.dimensions);
+    dots_with_basis(o);
     if (round == 0)
       for (int i = 0; i < DEGREE; ++i) whole[i] = work.dots[i][i].x;
     for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
@@ -40,6 +63,16 @@ __device__ inline void leave_basis(const Occasion& o, float (&whole)[DEGREE]) {
     }
     __syncthreads();
   }
+}
+
+// Book a removal that leaves `residual`, and a basis of `dimensions`.
+__device__ inline void credit(State& state, int preamble, int dimensions, float residual) {
+  const float taken = state.residual - residual;
+  const float noise = __fdividef(residual * (dimensions - state.dimensions),
+                                 max(state.subcarriers - dimensions, 1));
+  if (preamble >= 0)
+    state.removed[preamble] += __fdividef(fmaxf(taken - noise, 0.1f * taken), state.subcarriers);
+  state.dimensions = dimensions;
 }
 
 // Project shape(n), alone or times the polynomials in frequency, out of the rows, if there is room.
@@ -59,7 +92,7 @@ __device__ inline void remove(const Occasion& o, Shape shape, bool polynomials, 
   __syncthreads();
   float whole[DEGREE] = {};
   if (before) leave_basis(o, whole);
-  take_dots(o, o.rows, state.rows);
+  dots_with_rows(o);
 
   // q0 = g0 v0, q1 = g1 (v1 - l10 q0), q2 = g2 (v2 - l20 q0 - l21 q1). A dependent one has g = 0.
   const auto gain = [&](int i, float explained) {
@@ -73,37 +106,29 @@ __device__ inline void remove(const Occasion& o, Shape shape, bool polynomials, 
   const float g2 = gain(2, squared(l20) + squared(l21));
   const int second = before + (g0 > 0), third = second + (g1 > 0), after = third + (g2 > 0);
 
-  for (int row = warp(); row < state.rows; row += WARPS) {
-    const float2* dots = work.dots[DEGREE + row];
+  if (threadIdx.x < o.row_count()) {  // Each row's products become its parts of the three vectors.
+    float2* dots = work.dots[DEGREE + threadIdx.x];
     const float2 a0 = dots[0] * g0, a1 = (dots[1] - conjugate(l10) * a0) * g1;
-    const float2 b2 = (dots[2] - conjugate(l20) * a0 - conjugate(l21) * a1) * (g2 * g2);
-    const float2 b1 = (a1 - b2 * l21) * g1, b0 = (a0 - b2 * l20 - b1 * l10) * g0;
-    float energy = 0;
-#pragma unroll 5
-    for (int n = lane(); n < LENGTH; n += 32) {
-      float2& value = o.rows[row * LENGTH + n];
-      const float2 part = multiply_add(work.vectors[1][n], b1, work.vectors[0][n] * b0);
-      energy += squared(value = value - multiply_add(work.vectors[2][n], b2, part));
-    }
-    energy = warp_sum(energy);
-    if (lane() == 0) state.energy[row] = energy;
+    dots[2] = (dots[2] - conjugate(l20) * a0 - conjugate(l21) * a1) * (g2 * g2);
+    dots[1] = (a1 - dots[2] * l21) * g1, dots[0] = (a0 - dots[2] * l20 - dots[1] * l10) * g0;
   }
-  for (int n = THREADS - 1 - threadIdx.x; n < LENGTH; n += THREADS) {
-    const float2 q0 = work.vectors[0][n] * g0, q1 = (work.vectors[1][n] - l10 * q0) * g1;
-    if (g0 > 0) o.global.basis[before][n] = q0;
-    if (g1 > 0) o.global.basis[second][n] = q1;
-    if (g2 > 0) o.global.basis[third][n] = (work.vectors[2][n] - l20 * q0 - l21 * q1) * g2;
+  float2 v[PER_THREAD][DEGREE];
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i) {
+    const int n = readable(i);
+    for (int k = 0; k < DEGREE; ++k) v[i][k] = work.vectors[k][n];
+    const float2 q0 = v[i][0] * g0, q1 = (v[i][1] - l10 * q0) * g1;
+    if (exists(i) && g0 > 0) o.global.basis[before][n] = q0;
+    if (exists(i) && g1 > 0) o.global.basis[second][n] = q1;
+    if (exists(i) && g2 > 0) o.global.basis[third][n] = (v[i][2] - l20 * q0 - l21 * q1) * g2;
   }
   __syncthreads();
-  const float2 live = survey_rows(o, state.rows);
-  if (threadIdx.x == 0) {
-    const float taken = state.residual - live.y;
-    const float noise = __fdividef(live.y * (after - before), max(state.subcarriers - after, 1));
-    if (preamble >= 0)
-      state.removed[preamble] += __fdividef(fmaxf(taken - noise, 0.1f * taken), state.subcarriers);
-    state.dimensions = after, state.live_rows = live.x, state.residual = live.y;
-  }
-  __syncthreads();
+  const auto less = [&](int row, int i, float2 value) {
+    for (int k = 0; k < DEGREE; ++k)
+      value = multiply_add(v[i][k], work.dots[DEGREE + row][k] * -1.0f, value);
+    return value;
+  };
+  survey<true>(o, o.row_count(), less, [&](float left) { credit(state, preamble, after, left); });
 }
 
 // Remove all that a frequency offset makes of a path: its whole shifts, then its tails.
@@ -113,7 +138,6 @@ __device__ inline void remove_offset(const Occasion& o, Path path) {
     const int power = job + 1 - 2 * WHOLE_OFFSETS,
               k = power > 0 ? 0 : (1 - job % 2 * 2) * (1 + job / 2);
     make_template(o, path.root, path.lag + k * o.cell.doppler_lag[path.root] % LENGTH);
-    __syncthreads();
     const auto leaked = [&](int n) {
       if (power <= 0) return shape[n];
       float2 sum = {};
@@ -128,21 +152,12 @@ __device__ inline void remove_offset(const Occasion& o, Path path) {
   }
 }
 
-// Drop subcarriers that stand out only now that a strong path is gone.
-__device__ inline void remove_tones(const Occasion& o) {
-  for (int tone = 0; tone < TONES_PER_PASS; ++tone) {
-    float power[PER_THREAD], logs = 0;
-    unsigned top = 0;  // The power's upper bits, above the subcarrier.
-    spectrum(o, o.state.rows, power);
-    for (int i = 0; i < PER_THREAD; ++i)
-      if (const int n = threadIdx.x + i * THREADS; n < LENGTH && o.state.mask[n])
-        logs += __log2f(power[i] + 1e-30f),
-            top = max(top, (__float_as_uint(power[i]) & ~2047u) | n);
-    float found[] = {warp_sum(logs), __uint_as_float(warp_max(top))};
-    across_warps(o.shared, found, [](float a, float b, int i) { return i ? fmaxf(a, b) : a + b; });
-    if (!(found[1] > fmaxf(OUTLIER * exp2f(found[0] / o.state.subcarriers), SATURATION / LENGTH)))
-      return;
-    const int place = __float_as_uint(found[1]) & 2047;
-    remove(o, [&](int n) { return float2{float(n == place), 0}; }, false, -1);
-  }
+// Whether a subcarrier stands out only now that a strong path is gone.
+__device__ inline bool has_tone(const State& state) {
+  return state.top > fmaxf(state.limit, SATURATION / LENGTH);
+}
+
+__device__ inline void remove_tone(const Occasion& o) {
+  const int place = __float_as_uint(o.state.top) & PLACE;
+  remove(o, [&](int n) { return float2{float(n == place), 0}; }, false, -1);
 }

@@ -1,23 +1,23 @@
 // Reading samples of any kind. Kinds are numbered as in _plan.py.
-#include <cuda_fp16.h>
 #include "state.cuh"
 
-// Subcarrier n of each symbol, from O-RAN resource blocks.
+// Subcarrier n of each symbol, from O-RAN resource blocks. A pair lies within two aligned words.
 __device__ inline void unpack_symbols(const unsigned char* input, int packing, long long first,
                                       int n, float2* x) {
   const int bits = 8 + packing % 9, has_exponent = packing / 9 % 2, guard = packing / 18;
   const int size = 3 * bits + has_exponent, pitch = (guard + LENGTH + 11) / 12 * size;
-  const int bit = 8 * has_exponent + (guard + n) % 12 * 2 * bits;
-  const unsigned char* block = input + first * pitch + (guard + n) / 12 * size;
+  const int skew = first * pitch & 3, within = 8 * has_exponent + (guard + n) % 12 * 2 * bits;
+  const unsigned char* bytes = input + first * pitch - skew;
+  const auto word = [&](unsigned bit) {
+    return __byte_perm(__ldg((const unsigned*)bytes + bit / 32), 0, 0x0123);
+  };
 #pragma unroll
-  for (int s = 0; s < SYMBOLS; ++s, block += pitch) {
-    unsigned long long held = 0;  // A pair lies within five bytes.
-#pragma unroll
-    for (int i = 0; i < 5; ++i) held = held << 8 | __ldg(block + min(bit / 8 + i, size - 1));
-    const int pair = held >> (8 - bit % 8);
-    const float unit = __int_as_float((112 + (has_exponent ? __ldg(block) & 15 : 16 - bits)) << 23);
-    x[s] = float2{float(pair >> (32 - bits)), float(int(unsigned(pair) << bits) >> (32 - bits))} *
-           unit;
+  for (int s = 0; s < SYMBOLS; ++s) {
+    const unsigned block = skew + s * pitch + (guard + n) / 12 * size, bit = 8 * block + within;
+    const unsigned pair = __funnelshift_l(word(bit + 2 * bits - 1), word(bit), bit);
+    const int exponent = has_exponent ? __ldg(bytes + block) & 15 : 16 - bits;
+    x[s] = float2{float(int(pair) >> (32 - bits)), float(int(pair << bits) >> (32 - bits))} *
+           __int_as_float((127 - 15 + exponent) << 23);
   }
 }
 

@@ -1,145 +1,151 @@
 // The fused search: correlation, inverse transform, power and peak.
 //
-// A transform belongs to SIZE / 16 threads, each with 16 points in registers, and runs as Stockham
-// passes of radix 16, 16 and SIZE / 256 with shared memory in between. A block runs several
-// transforms at once: `row_lanes` rows of each of several roots. Powers add up in registers.
+// A term is one row against one image of a root. The halves of a transform hold two terms of a root
+// or, where there is one port and one image, two roots. A block runs several transforms at once,
+// `row_lanes` of them for the same root. Powers add up in registers.
+#include "keys.cuh"
 #include "state.cuh"
 
-// A peak as one number that compares by height.
-__device__ inline unsigned long long peak_key(unsigned height, int root, int point) {
-  return (unsigned long long)height << 32 | root << 16 | point;
+// Subcarrier n of a root that is moved by an image's offset. `at` is where it lies unmoved.
+__device__ inline float2 image_of(const float2* at, int image, int n) {
+  const int by = REACH - image, moved = n + by;
+  return __ldg(REACH ? at + by + (moved < 0 ? LENGTH : moved >= LENGTH ? -LENGTH : 0) : at);
 }
 
-__device__ inline unsigned long long highest_in_block(Shared& shared, unsigned long long key) {
-  unsigned long long keys[] = {warp_max(key)};
-  across_warps(shared, keys, [](auto a, auto b, int) { return a > b ? a : b; });
-  return keys[0];
-}
-
-// Subcarrier n of a row, times the conjugate of a root that is moved by an image's offset.
-__device__ inline float2 correlated(const float2* row, const float2* root, int image, int n) {
-  int moved = n + REACH - image;
-  if (REACH) moved += moved < 0 ? LENGTH : moved >= LENGTH ? -LENGTH : 0;
-  return row[n] * conjugate(__ldg(root + moved));
-}
-
-__device__ inline float weight_of(const State& state, int row) {
-  return row < state.rows && state.energy[row] > DEAD ? __fdividef(1, state.energy[row]) : 0;
+// What brings a row to unit energy.
+__device__ inline float gain_of(const State& state, int row) {
+  const float energy = state.energy[min(row, MAX_ROWS - 1)];
+  return (row < state.rows) & (energy > DEAD) ? rsqrtf(energy) : 0;
 }
 
 #if FUSED
-constexpr int SPAN = SIZE / 16, TRANSFORMS = THREADS / SPAN, LAST_RADIX = SIZE / 256;
+#include "transform.cuh"
 
-// exp(2 pi j k / 16), for k below 8.
-__device__ inline float2 rotated(float2 z, int k) {
-  constexpr float C = 0.92387953251f, S = 0.38268343236f, H = 0.70710678119f;
-  if (k >= 4) z = {-z.y, z.x};
-  if (k % 4 == 2) return float2{z.x - z.y, z.x + z.y} * H;
-  return k % 4 == 0 ? z : z * (k % 4 == 1 ? float2{C, S} : float2{S, C});
-}
+constexpr bool TWO_ROOTS = PORTS * IMAGES == 1;
+constexpr int ROOTS_AT_ONCE = TRANSFORMS * (1 + TWO_ROOTS);  // With one lane for each.
 
-// The inverse transform of N points that lie STRIDE apart. Only the first KNOWN are not zero.
-template <int N, int STRIDE, int KNOWN = N>
-__device__ inline void small_transform(const float2* in, float2* out) {
-  if constexpr (KNOWN == 1) {
+// The powers of two roots' terms, or of two terms of a root, at this thread's points.
+__device__ inline void term_powers(const Occasion& o, int root, int other, int term,
+                                   __half2* power) {
+  const int t = threadIdx.x % SPAN, next = term + !TWO_ROOTS;
+  const float gains[] = {gain_of(o.state, term / IMAGES), gain_of(o.state, next / IMAGES)};
+  const auto row = [&](int k) { return o.rows + min(k / IMAGES, o.row_count() - 1) * LENGTH + t; };
+  const float2* rows[] = {row(term), row(next)};
+  const float2* roots[] = {o.roots + (root * LENGTH + t), o.roots + (other * LENGTH + t)};
+  Twin in[16], out[16];
 #pragma unroll
-    for (int k = 0; k < N; ++k) out[k] = in[0];
-  } else {
-    float2 even[N / 2], odd[N / 2];
-    small_transform<N / 2, 2 * STRIDE, (KNOWN + 1) / 2>(in, even);
-    small_transform<N / 2, 2 * STRIDE, KNOWN / 2>(in + STRIDE, odd);
-#pragma unroll
-    for (int k = 0; k < N / 2; ++k) {
-      const float2 turned = rotated(odd[k], k * 16 / N);
-      out[k] = even[k] + turned, out[k + N / 2] = even[k] - turned;
-    }
+  for (int i = 0; i < KNOWN; ++i) {
+    const bool inside = i < KNOWN - 1 || t + i * SPAN < LENGTH;
+    const int at = inside ? i * SPAN : 0;
+    const Twin a =
+        twin(rows[0][at] * (inside ? gains[0] : 0), rows[1][at] * (inside ? gains[1] : 0));
+    const Twin b = twin(image_of(roots[0] + at, term % IMAGES, t + at),
+                        image_of(roots[1] + at, next % IMAGES, t + at));
+    in[i] = {__hfma2(a.y, b.y, a.x * b.x), __hfma2(__hneg2(a.x), b.y, a.y * b.x)};
   }
-}
-
-__device__ inline void make_twiddles(Shared& shared) {
-  float2& twiddle = shared.twiddles[threadIdx.x / 16][threadIdx.x % 16];
-  sincospif(threadIdx.x / 16 * (threadIdx.x % 16) / 128.0f, &twiddle.y, &twiddle.x);
-}
-
-// Hand over this thread's points, which belong at first + i * STRIDE, for those at t + i * SPAN.
-template <int STRIDE>
-__device__ inline void exchange(float2* buffer, const float2* out, int first, float2* in, int t) {
-  const auto barrier = [] { SPAN <= 32 ? __syncwarp() : __syncthreads(); };
-  barrier();
+  transform(o.shared, in, out);
 #pragma unroll
-  for (int i = 0; i < 16; ++i) buffer[first + first / 16 + i * STRIDE + i * STRIDE / 16] = out[i];
-  barrier();
-#pragma unroll
-  for (int i = 0; i < 16; ++i) in[i] = buffer[t + t / 16 + i * (SPAN + SPAN / 16)];
+  for (int i = 0; i < 16; ++i) power[i] = __hfma2(out[i].x, out[i].x, out[i].y * out[i].y);
 }
 
-// Add the weighted powers of one transform; power[i] is that of point t + i * SPAN.
-__device__ inline void add_profile(Shared& shared, const float2* row, const float2* root, int image,
-                                   float weight, float (&power)[16]) {
-  constexpr int KNOWN = (LENGTH + SPAN - 1) / SPAN;
+// The least height that can reach the threshold, with 5 % in hand: that of a peak all in one row.
+// A mask or a coarse grid makes peaks of a shape that three points do not tell.
+__device__ inline float hopeful_height(const Occasion& o) {
+  if (o.state.subcarriers < LENGTH || 4 * SIZE < 7 * LENGTH) return 0;
+  const float threshold = o.cell.threshold[o.state.live_rows - 1];
+  return 0.95f * o.freedom() * (1 - __expf(-__fdividef(threshold, o.freedom())));
+}
+
+// The top of a Gaussian through three neighbours, which lies a little above that of a main lobe.
+__device__ inline float summit(float left, float middle, float right) {
+  const float l = __log2f(__fdividef(middle, left + 1e-9f)),
+              r = __log2f(__fdividef(middle, right + 1e-9f));
+  return middle * fminf(exp2f(__fdividef((l - r) * (l - r), 8 * fmaxf(l + r, 1e-3f))), 1.4f);
+}
+
+// The highest of this thread's points of two roots.
+__device__ inline Key peak_of_two(const Occasion& o, int root, int other, float hopeful) {
   const int t = threadIdx.x % SPAN;
-  float2* buffer = shared.exchange + threadIdx.x / SPAN * SPAN * 17;
-  float2 in[16], out[16];
+  __half2 power[16] = {}, more[16];
+#pragma unroll 1
+  for (int row = 0; row < o.row_count(); ++row) {
+    term_powers(o, root, other, row, more);
 #pragma unroll
-  for (int i = 0; i < KNOWN; ++i)
-    in[i] = i < KNOWN - 1 || t + i * SPAN < LENGTH ? correlated(row, root, image, t + i * SPAN)
-                                                   : float2{};
-  small_transform<16, 1, KNOWN>(in, out);
-  exchange<1>(buffer, out, 16 * t, in, t);
-#pragma unroll
-  for (int i = 1; i < 16; ++i) in[i] = in[i] * shared.twiddles[i][t % 16];
-  small_transform<16, 1>(in, out);
-  if constexpr (LAST_RADIX > 1) {
-    constexpr int APART = 16 / LAST_RADIX;
-    exchange<16>(buffer, out, t / 16 * 256 + t % 16, in, t);
-#pragma unroll
-    for (int b = 0; b < APART; ++b) {
-      float2 step, result[LAST_RADIX];
-      __sincosf((t + b * SPAN) * (2 * PI / SIZE), &step.y, &step.x);
-      float2 twiddle = step;
-#pragma unroll
-      for (int r = 1; r < LAST_RADIX; ++r)
-        in[b + r * APART] = in[b + r * APART] * twiddle, twiddle = twiddle * step;
-      small_transform<LAST_RADIX, APART>(in + b, result);
-#pragma unroll
-      for (int r = 0; r < LAST_RADIX; ++r) out[b + r * APART] = result[r];
-    }
+    for (int i = 0; i < 16; ++i) power[i] = power[i] + more[i];
   }
+  // Odd transforms start half way through the banks.
+  __half2* profile = (__half2*)own_buffer(o.shared) + threadIdx.x / SPAN % 2 * 16;
+  unsigned top = 0;  // Powers compare as integers, above their place.
+  transform_barrier();
 #pragma unroll
-  for (int i = 0; i < 16; ++i) power[i] = fmaf(squared(out[i]), weight, power[i]);
+  for (int i = 0; i < 16; ++i) {
+    const unsigned both = *(const unsigned*)&power[i];
+    profile[t + i * SPAN] = power[i];
+    top = max(top, max(__byte_perm(both, i, 0x1054), __byte_perm(both, 16 + i, 0x3254)));
+  }
+  transform_barrier();
+  const int point = t + (top & 15) * SPAN, second = top >> 4 & 1;
+  const auto at = [&](int k) {
+    return __half2float(((const __half*)profile)[2 * (k & (SIZE - 1)) + second]);
+  };
+  const float height = at(point);
+  return peak_key(height, summit(at(point - 1), height, at(point + 1)) >= hopeful,
+                  second ? other : root, point);
+}
+
+// The highest of this thread's share of a root's points.
+__device__ inline Key peak_of_one(const Occasion& o, int root, int row_lanes, float hopeful) {
+  const int t = threadIdx.x % SPAN, row_lane = threadIdx.x / SPAN & (row_lanes - 1);
+  float power[16] = {};
+#pragma unroll 1
+  for (int term = 0; term < o.row_count() * IMAGES; term += 2 * row_lanes) {
+    __half2 more[16];
+    term_powers(o, root, root, term + 2 * row_lane, more);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) power[i] += __low2float(__hadd2(more[i], __high2half2(more[i])));
+  }
+  constexpr int PITCH = SIZE + SPAN;
+  float* profiles = (float*)o.shared.exchange + (threadIdx.x / SPAN - row_lane) * PITCH;
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < 16; ++i) profiles[row_lane * PITCH + t + i * SPAN] = power[i];
+  __syncthreads();
+  // Each lane's threads total a quarter of the points, or more if there are fewer lanes.
+  unsigned top = 0;  // Powers compare as integers, which frees their lowest bits for their place.
+#pragma unroll 1
+  for (int first = 4 * row_lane; first < 16; first += 4 * row_lanes) {
+    float sums[4] = {};
+#pragma unroll 1
+    for (int other = 0; other < row_lanes; ++other)
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[i] += profiles[other * PITCH + t + (first + i) * SPAN];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) top = max(top, (__float_as_uint(sums[i]) & ~15u) | (first + i));
+  }
+  const int point = t + (top & 15) * SPAN;
+  float left = 0, right = 0;
+#pragma unroll 1
+  for (int other = 0; other < row_lanes; ++other) {
+    left += profiles[other * PITCH + ((point - 1) & (SIZE - 1))];
+    right += profiles[other * PITCH + ((point + 1) & (SIZE - 1))];
+  }
+  __syncthreads();
+  const float height = __uint_as_float(top & ~15u);
+  return peak_key(height, summit(left, height, right) >= hopeful, root, point);
 }
 
 // The highest peak of the roots from `first` up to `end`.
-__device__ inline unsigned long long search(const Occasion& o, int first, int end, int row_lanes) {
-  const int t = threadIdx.x % SPAN, transform = threadIdx.x / SPAN;
-  const int row_lane = transform & (row_lanes - 1), shift = __ffs(row_lanes) - 1;
-  const int terms = o.state.rows * IMAGES;
-  unsigned long long best = 0;
-  for (int base = first; base < end; base += TRANSFORMS >> shift) {
+__device__ inline Key search(const Occasion& o, int first, int end, int row_lanes) {
+  const int transform = threadIdx.x / SPAN, shift = __ffs(row_lanes) - 1;
+  const float hopeful = hopeful_height(o);
+  Key best = 0;
+#pragma unroll 1
+  for (int base = first; base < end; base += ROOTS_AT_ONCE >> shift) {
     const int root = min(base + (transform >> shift), end - 1);
-    float power[16] = {};
-    for (int start = 0; start < terms; start += row_lanes) {
-      const int term = min(start + row_lane, terms - 1), row = term / IMAGES;
-      add_profile(o.shared, o.rows + row * LENGTH, o.roots + root * LENGTH, term % IMAGES,
-                  start + row_lane < terms ? weight_of(o.state, row) : 0, power);
-    }
-    if (row_lanes > 1) {
-      float* profiles = (float*)o.shared.exchange + threadIdx.x;
-      __syncthreads();
-#pragma unroll
-      for (int i = 0; i < 16; ++i) profiles[i * THREADS] = power[i];
-      __syncthreads();
-      for (int other = 1; other < (row_lane ? 0 : row_lanes); ++other)
-#pragma unroll
-        for (int i = 0; i < 16; ++i) power[i] += profiles[i * THREADS + other * SPAN];
-      __syncthreads();
-    }
-    unsigned top = 0;  // Powers compare as integers, which frees their lowest bits for their place.
-#pragma unroll
-    for (int i = 0; i < 16; ++i) top = max(top, (__float_as_uint(power[i]) & ~15u) | i);
-    const unsigned long long key = peak_key(top & ~15u, root, t + (top & 15) * SPAN);
+    const Key key = TWO_ROOTS ? peak_of_two(o, root, min(root + TRANSFORMS, end - 1), hopeful)
+                              : peak_of_one(o, root, row_lanes, hopeful);
     best = key > best ? key : best;
   }
-  return highest_in_block(o.shared, best);
+  return highest_in_block(best);
 }
 #endif

@@ -1,13 +1,14 @@
 // The detector's memory. Sizes and the algorithm's constants arrive as macros from _plan.py.
-#include "common.cuh"
+#include <cuda_fp16.h>
+#include "block.cuh"
 
-constexpr int WARPS = THREADS / 32;
 constexpr int IMAGES = 2 * REACH + 1;
 constexpr int MOMENTS = 8;
-constexpr int PER_THREAD = (LENGTH + THREADS - 1) / THREADS;  // Subcarriers.
+constexpr int PER_THREAD = (LENGTH + THREADS - 1) / THREADS;          // Subcarriers.
+constexpr int PARTS = LENGTH < 256 || PORTS > 4 ? 1 : WARPS / PORTS;  // Warps that share a row.
 constexpr float PI = 3.14159265358979f;
 
-struct Cell {
+struct alignas(8) Cell {
   int root_count;
   float window, floor, sample_s;
   int doppler_lag[64], root[64], shift[64];
@@ -29,12 +30,16 @@ struct Path {
 // Everything that lasts from one pass to the next, besides the rows and the basis.
 struct State {
   int done, rows, live_rows, live_ports, subcarriers, dimensions, path_count;
+  int basis_owed;             // The first path's vectors have not been written.
   float strongest, residual;  // Powers are shares of the occasion's energy...
   float energy_db;            // ...which is this.
+  // Of the rows' summed spectrum: its highest value, with the subcarrier in the lowest bits; its
+  // highest band; what either may reach without being interference; and the values that are zero.
+  float top, top_band, limit, band_limit, zeros;
   float scale[MAX_ROWS], energy[MAX_ROWS];
   float delay[64], metric[64], removed[64];
   Path paths[MAX_PATHS];
-  unsigned char mask[(LENGTH + 3) / 4 * 4];
+  unsigned char mask[PER_THREAD * THREADS];
 };
 
 struct PortSums {
@@ -44,9 +49,14 @@ struct PortSums {
   unsigned live;  // A bit for each symbol that is not all zero.
 };
 
-using Moments = float2[IMAGES][MAX_ROWS][MOMENTS];
+// Two complex numbers in half precision.
+struct alignas(8) Twin {
+  __half2 x, y;
+};
+
+using Moments = float2[IMAGES][MAX_ROWS][PARTS][MOMENTS];
 using Rows = float2[MAX_ROWS * LENGTH];
-constexpr bool SHARED_MOMENTS = sizeof(Moments) <= 24 * 1024;
+constexpr bool SHARED_MOMENTS = sizeof(Moments) <= 12 * 1024;
 constexpr bool SHARED_ROWS = sizeof(Rows) <= ROW_BUDGET;
 
 // In global memory: one for each occasion in progress.
@@ -63,17 +73,21 @@ struct Workspace {
 struct Shared {
   State state;
   Cell cell;
-  float2 twiddles[16][16];
-  double partial[WARPS][16];
+  __half2 twiddles[FUSED ? SIZE / 256 : 1][256];  // The second pass's, then the third's.
   float2 rows[SHARED_ROWS ? MAX_ROWS * LENGTH : 1];
   union {
-    float2 exchange[THREADS * 17];
+    Twin exchange[THREADS * 17];
     struct {
-      float2 shape[LENGTH];
+      union {
+        float2 shape[LENGTH];
+        ByWarp<float> energy[MAX_ROWS];
+      };
       float2 dots[DEGREE + (MAX_ROWS > MAX_BASIS ? MAX_ROWS : MAX_BASIS)][DEGREE];
+      float2 part_dots[PARTS > 1 ? DEGREE + MAX_ROWS : 1][DEGREE][PARTS];
       union {
         float2 vectors[DEGREE][LENGTH];
-        float2 moments[SHARED_MOMENTS ? IMAGES : 1][SHARED_MOMENTS ? MAX_ROWS : 1][MOMENTS];
+        alignas(16) float2
+            moments[SHARED_MOMENTS ? IMAGES : 1][SHARED_MOMENTS ? MAX_ROWS : 1][PARTS][MOMENTS];
       };
     } work;
   };
@@ -95,78 +109,91 @@ struct Occasion {
         global(w),
         roots((const float2*)(source + 1)),
         rows(SHARED_ROWS ? s.rows : w.rows) {}
+  __device__ int row_count() const { return SYMBOLS > 1 ? state.rows : PORTS; }
   __device__ int freedom() const { return state.subcarriers - state.dimensions; }
-  __device__ float2* moments(int image, int row) const {
-    return SHARED_MOMENTS ? shared.work.moments[image][row] : global.moments[image][row];
+  __device__ float2* moments(int image, int row, int part = 0) const {
+    return SHARED_MOMENTS ? shared.work.moments[image][row][part]
+                          : global.moments[image][row][part];
   }
 };
 
-__device__ inline int lane() { return threadIdx.x % 32; }
-__device__ inline int warp() { return threadIdx.x / 32; }
 __device__ inline float frequency(int n) { return (n + 0.5f) * (1.0f / LENGTH) - 0.5f; }
 
-template <typename T>
-__device__ inline void copy_words(T& target, const T& source) {
-#pragma unroll 4
-  for (int i = threadIdx.x; i < sizeof(T) / 4; i += THREADS)
-    ((unsigned*)&target)[i] = ((const unsigned*)&source)[i];
+// This thread's subcarriers. The last ones may lie past the end, where the mask is zero...
+__device__ inline int subcarrier(int i) { return threadIdx.x + i * THREADS; }
+__device__ inline bool exists(int i) { return i < PER_THREAD - 1 || subcarrier(i) < LENGTH; }
+// ...and the last that exists is read in their place.
+__device__ inline int readable(int i) { return exists(i) ? subcarrier(i) : LENGTH - 1; }
+
+// Give each part of `count` rows to a warp: work(row, part).
+template <typename Work>
+__device__ inline void each_part(int count, Work work) {
+#pragma unroll 1
+  for (int job = warp(); job < count * PARTS; job += WARPS) work(job / PARTS, job % PARTS);
 }
 
-// Combine each warp's values, which its lanes agree on, over the block. Every thread gets them.
-template <typename T, int N, typename Combine>
-__device__ inline void across_warps(Shared& shared, T (&values)[N], Combine combine) {
-  static_assert(sizeof(T) * N <= sizeof(shared.partial[0]), "too many values");
-  if (lane() == 0)
-    for (int i = 0; i < N; ++i) ((T*)shared.partial[warp()])[i] = values[i];
-  __syncthreads();
-  for (int i = 0; i < N; ++i) {
-    values[i] = ((T*)shared.partial[0])[i];
-    for (int w = 1; w < WARPS; ++w) values[i] = combine(values[i], ((T*)shared.partial[w])[i], i);
-  }
-  __syncthreads();
-}
-
-template <typename T, int N>
-__device__ inline void block_sum(Shared& shared, T (&values)[N]) {
-  for (int i = 0; i < N; ++i) values[i] = warp_sum(values[i]);
-  across_warps(shared, values, [](T a, T b, int) { return a + b; });
+// Visit this thread's share of COUNT subcarriers, which SHARERS warps go through, with no branch:
+// visit(n, weight), where a weight of 0 marks one past the end.
+template <int COUNT, int SHARERS, typename Visit>
+__device__ inline void along(int part, Visit visit) {
+  constexpr int STRIDE = 32 * SHARERS, WHOLE = COUNT / STRIDE, UNROLLED = WHOLE > 7 ? 4 : 7;
+  const int first = part * 32 + lane(), last = first + WHOLE * STRIDE;
+#pragma unroll UNROLLED
+  for (int step = 0; step < WHOLE; ++step) visit(first + step * STRIDE, 1.0f);
+  visit(min(last, COUNT - 1), float(last < COUNT));
 }
 
 // Work on each row as a whole goes to one thread. With few rows, every warp does all of it, which
 // spares the barriers.
 constexpr int ROW_THREADS = MAX_ROWS > 32  ? THREADS
                             : MAX_ROWS > 8 ? 32
-                            : MAX_ROWS > 2 ? 8
+                            : MAX_ROWS > 4 ? 8
+                            : MAX_ROWS > 2 ? 4
                                            : MAX_ROWS;
 
 __device__ inline int own_row() { return threadIdx.x % ROW_THREADS; }
 
 template <int N>
-__device__ inline void row_sum(Shared& shared, float (&values)[N]) {
-  if constexpr (ROW_THREADS > 32) block_sum(shared, values);
+__device__ inline void row_sum(float (&values)[N]) {
+  if constexpr (ROW_THREADS > 32) block_sum(values);
   else
     for (int i = 0; i < N; ++i) values[i] = warp_sum<ROW_THREADS>(values[i]);
 }
 
-// The count and the true energy of the live rows.
-__device__ inline float2 survey_rows(const Occasion& o, int rows) {
-  const int row = own_row();
-  const bool live = row < rows && o.state.energy[row] > DEAD;
-  float sums[] = {float(live), live ? o.state.energy[row] * o.state.scale[row] : 0};
-  row_sum(o.shared, sums);
-  return {sums[0], sums[1]};
+// This thread's subcarriers of a root at a lag.
+__device__ inline void own_template(const Occasion& o, int root, float lag, float2* shape) {
+  const int whole = int(floorf(lag));
+  // The whole part of the phase is reduced in integers, where it is exact.
+  const int first = (int(threadIdx.x) - LENGTH / 2) * whole % LENGTH,
+            step = THREADS * whole % LENGTH;
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i) {
+    const float turns =
+        (first + i * step) * (1.0f / LENGTH) + (lag - whole) * frequency(subcarrier(i));
+    float2 ramp;
+    __sincosf(2 * PI * (rintf(turns) - turns), &ramp.y, &ramp.x);
+    shape[i] = __ldg(o.roots + root * LENGTH + readable(i)) * ramp;
+  }
 }
 
 // Put a root at a lag into the shared shape.
 __device__ inline void make_template(const Occasion& o, int root, float lag) {
-  const int whole = int(floorf(lag));
-  for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
-    // The whole part of the phase is reduced in integers, where it is exact.
-    const int turns = (n - LENGTH / 2) * whole % LENGTH;
-    float2 ramp;
-    sincospif(-2 * (turns * (1.0f / LENGTH) + (lag - whole) * frequency(n)), &ramp.y, &ramp.x);
-    o.shared.work.shape[n] = __ldg(o.roots + root * LENGTH + n) * ramp;
-  }
+  float2 shape[PER_THREAD];
+  own_template(o, root, lag, shape);
+#pragma unroll
+  for (int i = 0; i < PER_THREAD; ++i)
+    if (exists(i)) o.shared.work.shape[subcarrier(i)] = shape[i];
+  __syncthreads();
+}
+
+// Whether every other block of the launch has finished, and its writes can be read.
+__device__ inline bool is_last(Workspace& global) {
+  __threadfence();
+  __syncthreads();
+  const bool last = __syncthreads_or(threadIdx.x == 0 &&
+                                     atomicInc(&global.arrived, gridDim.x - 1) == gridDim.x - 1);
+  if (last) __threadfence();
+  return last;
 }
 
 extern __shared__ __align__(16) char memory[];

@@ -15,14 +15,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 :
     __shared__ PortSums ports[PORTS];
     for (int port = 0; port < PORTS; ++port) {
       const PortSums sums =
-          average_port(o.shared, input, job.kind, first + port * SYMBOLS, o.rows + port * LENGTH);
+          average_port(input, job.kind, first + port * SYMBOLS, o.rows + port * LENGTH);
       if (threadIdx.x == 0) ports[port] = sums;
     }
     __syncthreads();
     prepare(o, ports, input, job.kind, first);
     for (bool again = has_room(o); again;)
-      again = advance(o, search(o, 0, o.cell.root_count, row_lanes));
+      again = advance(o, search(o, 0, o.cell.root_count, row_lanes), [] {});
     report(o, results + (long long)index * RESULT_SIZE);
+    if (count == 1) deliver(), announce(results);
     __syncthreads();
   }
 }
