@@ -42,6 +42,8 @@ class Bell:
             raise BackendError(f"the service needs Linux, with {FOLDER} mounted")
         self._name, self._path = name, path_of(name, "bell")
         self._file = self._claim()
+        self._poller, self._drain = select.poll(), [bytearray(4096)]
+        self._poller.register(self._file, select.POLLIN)
         for stale in FOLDER.glob(path_of(name, "*").name):
             if stale != self._path:
                 _retire(stale)
@@ -51,11 +53,9 @@ class Bell:
             os.write(self._file, b"\0")
 
     def wait(self, timeout_s: float) -> None:
-        poller = select.poll()
-        poller.register(self._file, select.POLLIN)
-        if poller.poll(1e3 * timeout_s):
+        if self._poller.poll(1e3 * timeout_s):
             with contextlib.suppress(BlockingIOError):
-                os.read(self._file, 1 << 16)
+                os.readv(self._file, self._drain)
 
     def keep(self) -> None:
         """Claim the name again if the file was removed."""
