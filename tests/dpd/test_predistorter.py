@@ -229,6 +229,21 @@ def test_gpu_arrays_stay_on_the_gpu(backend, cupy):
 
 
 @pytest.mark.kernels
+def test_gpu_buffers_that_come_round_again_follow_the_stream(cupy):
+    models, signal = [THROUGH, random_model(MP16, 1)], noise(1, 400)[0]
+    streams = [dpd.Predistorter(THROUGH, backend=name) for name in ("cuda", "reference")]
+    block, out = cupy.empty((2, 100), np.complex64)
+    for turn, part in enumerate(signal.reshape(4, 100)):
+        for stream in streams:
+            stream.update(models[turn > 0])
+        block.set(part.astype(np.complex64))
+        assert streams[0].process(block, out=out) is out
+        np.testing.assert_allclose(out.get(), streams[1].process(part), atol=1e-5)
+    with pytest.raises(InputError, match="out must be complex64 of shape"):
+        streams[0].process(block, out=out[:50])
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize(("source", "sink"), [(1, 0), (0, 3), (2, 2)])
 def test_gpu_views_at_any_alignment(cupy, source, sink):
     model, x = random_model(MP16, 1), pairs(noise(1100), "int16")

@@ -19,7 +19,7 @@ _pinned = weakref.WeakValueDictionary()
 
 class Device(contextlib.nullcontext):
     id = 0
-    compute_capability = os.environ.get("WARPBAND_EMULATED_CAPABILITY", "90")
+    compute_capability = "90"
     mem_info = (1 << 32, 1 << 32)
 
     def __init__(self, device=None):
@@ -140,6 +140,7 @@ def _copy_rows(target, target_pitch, source, source_pitch, width, height, kind, 
 
 
 runtime = types.SimpleNamespace(
+    driverGetVersion=lambda: 13_000,
     getDevice=lambda: 0,
     getDeviceCount=lambda: 1,
     getDeviceProperties=lambda device: {
@@ -168,5 +169,6 @@ class _Plan1d:
 
 
 cufft = types.SimpleNamespace(Plan1d=_Plan1d, CUFFT_C2C=0x29)
+nvrtc = types.SimpleNamespace(getVersion=lambda: (13, 0))
 driver = types.SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda *launch: 1)
 memory = types.SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {}))

@@ -126,12 +126,17 @@ auto share_in_warp(T value, Read read) {
 
 // Barriers and warp exchanges. Masks are ignored: every live lane must take part.
 inline void __syncthreads() { emulator::wait(emulator::block_barrier, emulator::alive); }
+inline void __barrier_sync(unsigned) { __syncthreads(); }
 inline void __syncwarp(unsigned = 0) {
   emulator::wait(emulator::warp_barriers[threadIdx.x / 32], emulator::warp_alive[threadIdx.x / 32]);
 }
 inline int __syncthreads_count(int flag) {
   using namespace emulator;
-  return share(block_barrier, alive, flag != 0, [] { return std::count(exchange, exchange + blockDim.x, 1); });
+  return share(block_barrier, alive, flag != 0, [] {
+    int count = 0;
+    for (unsigned t = 0; t < blockDim.x; ++t) count += !finished[t] && exchange[t];
+    return count;
+  });
 }
 inline int __syncthreads_or(int flag) { return __syncthreads_count(flag) > 0; }
 inline int __syncthreads_and(int flag) { return !__syncthreads_or(!flag); }

@@ -16,6 +16,20 @@ __device__ inline float2 multiply_add(float2 a, float2 b, float2 c) {
   return {fmaf(-a.y, b.y, fmaf(a.x, b.x, c.x)), fmaf(a.y, b.x, fmaf(a.x, b.y, c.y))};
 }
 
+template <typename To, typename From>
+__device__ inline To same_bits(From value) {
+  To result;
+  memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+// Into the second-level cache.
+__device__ inline void prefetch(const void* at) {
+#if __CUDA_ARCH__ >= 750
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+#endif
+}
+
 // Each gives every lane the result over its aligned group of WIDTH lanes.
 template <int WIDTH = 32, typename T>
 __device__ inline T warp_sum(T value) {

@@ -65,6 +65,12 @@ class Gpu:
         self.shared_limit: int = facts["MaxSharedMemoryPerBlockOptin"]
         self.has_dpx: bool = self.device.compute_capability == "90"
         """Whether one instruction adds and compares pairs of int16. Other GPUs emulate that."""
+        recent = cp.cuda.runtime.driverGetVersion() >= 12_010 and cp.cuda.nvrtc.getVersion() >= (
+            12,
+            1,
+        )
+        self.argument_limit = 32764 if recent else 4096
+        """The bytes of all of a kernel's arguments."""
         self._owner = stream  # Another library's stream lives only as long as its object.
         self.last_stream: Any = None
         with self.device:

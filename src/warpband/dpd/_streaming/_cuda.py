@@ -3,7 +3,7 @@
 import enum
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from warpband._runtime import arrays
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu, Kernel
+from warpband._runtime.cuda.memory import address
 from warpband._runtime.cuda.pipeline import Pipeline
 from warpband._runtime.cuda.program import Program
 from warpband.dpd import _basis, _samples
@@ -23,6 +24,7 @@ _TYPES = {"complex64": "float2", "float16": "__half2", "int16": "short2"}
 _THREADS = 128
 _BLOCKS_TO_FILL = 20  # For each multiprocessor. A shorter block takes fewer turns.
 _PIECE_SAMPLES = 1 << 20
+_OTHER_ARGUMENTS_BYTES = 128
 _MAX_SHIFT = 3  # Samples by which a row may start past a 16-byte boundary.
 
 
@@ -58,7 +60,7 @@ def _steps(plan: Plan) -> Iterator[tuple[int, int, int, int]]:
 
 @dataclass(frozen=True)
 class _Layout:
-    """How predistort.cu spreads its work, as tuned on an H100."""
+    """How predistort.cu spreads its work, as tuned on an H200."""
 
     staged: bool
     run: int = 4
@@ -66,17 +68,32 @@ class _Layout:
     most_turns: int = 1
 
 
-def _layout(plan: Plan, branches: int, source: Format, sink: Format) -> _Layout:
-    if plan.span > 4 or plan.width > 20 or branches > 1:  # Too much for a thread's registers.
+def _staged(plan: Plan, branches: int) -> bool:
+    """Whether it is too much for a thread's registers."""
+    return plan.span > 4 or plan.width > 20 or branches > 1
+
+
+def _in_argument(plan: Plan, antennas: int, branches: int, most_bytes: int) -> int:
+    """For how many antennas the kernel's argument holds coefficients; 0 if it is a pointer."""
+    room = 1 << (antennas - 1).bit_length()  # Few sizes, so that few kernels are compiled.
+    fits = 8 * plan.width * room <= most_bytes - _OTHER_ARGUMENTS_BYTES
+    return room if fits and not _staged(plan, branches) else 0
+
+
+def _layout(plan: Plan, branches: int, source: Format, sink: Format, in_argument: int) -> _Layout:
+    if _staged(plan, branches):
         return _Layout(staged=True)
     # More turns spread the cost of loading the coefficients, but scatter the memory accesses.
     if "complex64" in (source, sink):
-        return _Layout(False, 4, 8 if plan.width <= 6 else 5, -(-plan.width // 4))
-    return _Layout(False, 8, 5 if plan.width <= 16 else 4, plan.width // 2)
+        blocks = 8 if in_argument or plan.width <= 6 else 5
+        return _Layout(False, 4, blocks, 2 if plan.width <= 8 else 3)
+    return _Layout(False, 8, 4 + (plan.width <= 16) + bool(in_argument), max(plan.width // 2, 2))
 
 
-def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program:
-    layout = _layout(plan, branches, source, sink)
+def _program(
+    plan: Plan, branches: int, source: Format, sink: Format, in_argument: int = 0
+) -> Program:
+    layout = _layout(plan, branches, source, sink, in_argument)
     return Program.beside(
         __file__,
         "predistort.cu",
@@ -91,19 +108,29 @@ def _program(plan: Plan, branches: int, source: Format, sink: Format) -> Program
         THREADS=_THREADS,
         BLOCKS=layout.blocks,
         STAGED=layout.staged,
+        IN_ARGUMENT=in_argument,
     )
 
 
 def programs() -> Iterator[Program]:
     small = plan_for(_basis.memory_polynomial(order=7, taps=4))
     for format in _samples.FORMATS:
-        yield _program(small, 1, format, format)
+        yield _program(small, 1, format, format, 128)
     yield _program(plan_for(_basis.memory_polynomial(order=3, taps=1)), 1, "int16", "complex64")
-    yield _program(plan_for(_basis.memory_polynomial(order=9, taps=4)), 1, "complex64", "complex64")
+    widest = plan_for(_basis.memory_polynomial(order=9, taps=4))
+    for in_argument in (0, 128):
+        yield _program(widest, 1, "complex64", "complex64", in_argument)
     large = _basis.generalised_memory_polynomial(
         order=4, taps=10, lag=1, lead=1, look_ahead=2, even_orders=True, dc=True
     )
     yield _program(plan_for(large + _basis.volterra(delays=(0, 2))), 3, "complex64", "int16")
+
+
+def _readable(rows: Array) -> Array:
+    """Contiguous rows, or a copy if the kernel cannot read them."""
+    if _samples.format_of(rows) == "complex64":
+        return _samples.decode(rows, np.complex64)
+    return rows.copy() if rows.data.ptr % 4 else rows  # It may start in the middle of a pair.
 
 
 class Engine:
@@ -124,9 +151,15 @@ class Engine:
 
     def update(self, model: Model) -> None:
         tables = Tables.of(model, self._plan)
-        uploaded = map(cp.asarray, (tables.coefficients, tables.sources, tables.limits))
-        self._tables = (tables.scale, *uploaded)
-        self._branches = tables.sources.shape[1]
+        antennas, self._branches = tables.sources.shape
+        self._room = _in_argument(self._plan, antennas, self._branches, self._gpu.argument_limit)
+        if self._room:
+            padded = np.resize(tables.coefficients, self._room * self._plan.width)
+            table = padded.view(f"V{padded.nbytes}")
+        else:
+            table = cp.asarray(tables.coefficients)
+        uploaded = map(cp.asarray, (tables.sources, tables.limits))
+        self._tables = np.float32(tables.scale), table, *uploaded
 
     def reset(self) -> None:
         self._histories[0].fill(0)
@@ -139,11 +172,14 @@ class Engine:
         finally:
             self._histories, self._clipped = state
 
-    def run(self, rows: Array, out: Array) -> None:
+    def run(self, rows: Array, out: Array) -> Callable[[], None] | None:
         if isinstance(rows, np.ndarray):
             self._run_from_host(rows, out)
-        else:
-            self._launch(self._gpu.contiguous("block", rows), self._gpu.contiguous("out", out))
+            return None
+        readable = _readable(self._gpu.contiguous("block", rows))
+        launch = self._launcher(readable, self._gpu.contiguous("out", out))
+        launch()
+        return launch if readable is rows else None
 
     @functools.cached_property
     def _pipeline(self) -> Pipeline:
@@ -155,24 +191,25 @@ class Engine:
         step = max(_PIECE_SAMPLES // len(rows) // 1024, 1) * 1024
         starts = range(0, rows.shape[1], step)
         pieces = [([rows[:, n : n + step]], [out[:, n : n + step]]) for n in starts]
-        self._pipeline.run(pieces, lambda inputs, outputs: self._launch(inputs[0], outputs[0]))
+        self._pipeline.run(pieces, lambda ins, outs: self.run(ins[0], outs[0]))
 
-    def _launch(self, rows: Array, out: Array) -> None:
+    def _launcher(self, rows: Array, out: Array) -> Callable[[], None]:
+        """What runs the kernel on the memory of these two, without keeping them alive."""
         formats = _samples.format_of(rows), _samples.format_of(out)
-        if formats[0] == "complex64":
-            rows = _samples.decode(rows, np.complex64)
-        elif rows.data.ptr % 4:  # A view that starts in the middle of a pair's word.
-            rows = rows.copy()
         if formats not in self._kernels:
-            program = _program(self._plan, self._branches, *formats)
-            layout = _layout(self._plan, self._branches, *formats)
+            program = _program(self._plan, self._branches, *formats, self._room)
+            layout = _layout(self._plan, self._branches, *formats, self._room)
             self._kernels[formats] = self._gpu.kernel(program, "predistort"), layout
         kernel, layout = self._kernels[formats]
         antennas, samples = rows.shape[:2]
         tiles = -(-(samples + _MAX_SHIFT) // (layout.run * _THREADS))
         spare = antennas * tiles // (_BLOCKS_TO_FILL * self._gpu.multiprocessors)
         turns = max(min(layout.most_turns, spare), 1)
-        grid = -(-tiles // turns), antennas
-        state = *self._histories, self._clipped
-        kernel(grid, _THREADS, rows, out, samples, turns, *self._tables, *state)
-        self._histories.reverse()
+        shape = (-(-tiles // turns), antennas), (_THREADS,)
+        block = address(rows), address(out), np.int32(samples), np.int32(turns)
+
+        def launch() -> None:
+            kernel.function(*shape, (*block, *self._tables, *self._histories, self._clipped))
+            self._histories.reverse()
+
+        return launch

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ from warpband.dpd._model import Model
 from warpband.dpd._samples import FORMATS, Format, Signal
 
 _WARMUP_SAMPLES = 1 << 24  # Longer blocks go through the same buffers in pieces.
+_REPEATS_KEPT = 256
 
 
 class _Engine(Protocol):
@@ -25,7 +27,9 @@ class _Engine(Protocol):
     def clipped_samples(self) -> int: ...
     def update(self, model: Model) -> None: ...
     def reset(self) -> None: ...
-    def run(self, rows: Array, out: Array) -> None: ...
+    def run(self, rows: Array, out: Array) -> Callable[[], None] | None:
+        """It may return a quicker way to run again on the same memory."""
+
     def rehearse(self, rows: Array, out: Array) -> None:
         """Run, but leave the state and the count as they were."""
 
@@ -59,6 +63,7 @@ class Predistorter:
         self._gpu = self._placement.gpu() if self.backend == "cuda" else None
         self._active = self._gpu.active if self._gpu else contextlib.nullcontext
         self._lock = threading.RLock()
+        self._repeats: dict[object, tuple[Callable[[], None], Signal]] = {}
         self._last = Signal(
             "block", np.empty((model.antennas, 0), np.complex64), model.antennas == 1
         )
@@ -100,7 +105,12 @@ class Predistorter:
     def process(self, block: Any, *, out: Any = None) -> Array:
         """The next outputs, as many as ``block`` has samples; in ``out`` if that is given."""
         with self._lock, self._active():
-            return self._process(Signal.of("block", block), out)
+            buffers = _identity(block, out) if self._gpu else None
+            if known := self._repeats.get(buffers):  # A stream's buffers come round again.
+                again, self._last = known
+                again()
+                return out
+            return self._process(Signal.of("block", block), out, buffers)
 
     def flush(self) -> Array:
         """The last `latency_samples` outputs, in the form of the last block's. Then `reset`."""
@@ -145,8 +155,8 @@ class Predistorter:
         with self._lock, self._active():
             self._engine.rehearse(rows, out)
 
-    def _process(self, block: Signal, out: Any = None) -> Array:
-        rows = block.rows
+    def _process(self, block: Signal, out: Any = None, buffers: object = None) -> Array:
+        rows, again = block.rows, None
         if block.antennas != self._model.antennas:
             raise InputError(
                 f"{block.name} must be [{self._model.antennas}, samples] for this model's "
@@ -162,7 +172,7 @@ class Predistorter:
             out = _checked_out(out, rows, shape[block.single :], format)
             result = out[None] if block.single else out
         if block.samples and (self._gpu or isinstance(rows, np.ndarray)):
-            self._engine.run(rows, result)
+            again = self._engine.run(rows, result)
         elif block.samples:
             on_host = np.empty(shape, format)
             self._engine.run(arrays.to_host(rows), on_host)
@@ -174,6 +184,10 @@ class Predistorter:
             last.single,
         ):
             self._last = replace(block, rows=rows[:, :0].copy())
+        if again and buffers:
+            if len(self._repeats) == _REPEATS_KEPT:
+                self._repeats.clear()
+            self._repeats[buffers] = again, self._last
         return out
 
     def _allocate(self, rows: Array, shape: tuple[int, ...], format: Format) -> Array:
@@ -182,6 +196,16 @@ class Predistorter:
                 return cp.empty(shape, format)
         pinned = self._gpu and rows.size and is_pinned(rows)
         return pinned_empty(shape, format) if pinned else np.empty(shape, format)
+
+
+def _identity(block: Any, out: Any) -> object:
+    """All that the checks of two CuPy arrays depend on; None for anything else."""
+    if type(block) is not cp.ndarray or type(out) is not cp.ndarray:
+        return None
+    return (
+        *(block.data.ptr, block.shape, block.strides, block.dtype),
+        *(out.data.ptr, out.shape, out.strides, out.dtype),
+    )
 
 
 def _checked_out(value: Any, rows: Array, shape: tuple[int, ...], format: Format) -> Array:

@@ -3,16 +3,16 @@
 // blockIdx.y is the antenna. Each thread makes RUN consecutive outputs, so that it reuses each
 // coefficient and each sample from registers, and stores them 16 bytes at a time.
 //
-// A small basis is bound by memory. Each thread keeps all coefficients in registers for several
+// A small basis is bound by memory. Each thread keeps all coefficients at hand for several
 // turns, a tile apart, and loads its own window (the overlap with its neighbour's comes from the
 // cache). A large basis (STAGED) is bound by arithmetic. The block converts one tile into shared
 // memory, laid out [position % RUN][position / RUN] so that a warp reads consecutive words.
 //
 // Macros: STEPS, the rows of a Step table; SLOTS, the coefficients of a branch; BRANCHES; SPAN, the
 // samples of state; ODD, whether an envelope has an odd power; INPUT and OUTPUT, the sample types;
-// RUN; THREADS; STAGED; BLOCKS that must fit a multiprocessor at once, unless STAGED.
-#include <cuda_fp16.h>
-#include "common.cuh"
+// RUN; THREADS; STAGED; BLOCKS that must fit a multiprocessor at once, unless STAGED; IN_ARGUMENT,
+// the antennas whose coefficients an argument holds, or 0 if it points to them.
+#include "samples.cuh"
 
 // Those up to HORNER take a coefficient, and it and the next an envelope; two take a factor.
 enum Operation { START_GAIN, START_POLYNOMIAL, HORNER, ADD_TO_GAIN, MULTIPLY, ADD_TO_SUM, ADD_GAIN };
@@ -23,38 +23,7 @@ struct Step {
 constexpr Step PROGRAM[] = {STEPS};
 constexpr int LENGTH = sizeof PROGRAM / sizeof(Step);
 
-constexpr float FULL_SCALE = 32768;
 constexpr int HALO = (SPAN + 3) / 4 * 4, TILE = RUN * THREADS;
-
-template <typename T>
-struct alignas(16) Packet {
-  static constexpr int SIZE = 16 / sizeof(T);
-  T samples[SIZE];
-};
-
-__device__ inline float2 decode(float2 sample, float scale) { return sample * scale; }
-__device__ inline float2 decode(__half2 sample, float scale) { return __half22float2(sample) * scale; }
-__device__ inline float2 decode(short2 sample, float scale) {
-  return make_float2(sample.x, sample.y) * (scale / FULL_SCALE);
-}
-
-__device__ inline void encode(float2 value, float2& sample) { sample = value; }
-__device__ inline void encode(float2 value, __half2& sample) { sample = __float22half2_rn(value); }
-__device__ inline void encode(float2 value, short2& sample) {
-  // Adding 1.5 * 2^23 leaves the rounded integer in the low bits, at full arithmetic speed.
-  sample = {short(__float_as_int(fmaf(value.x, FULL_SCALE, 12582912.f))),
-            short(__float_as_int(fmaf(value.y, FULL_SCALE, 12582912.f)))};
-}
-
-template <typename T> constexpr bool SATURATES = false;
-template <> constexpr bool SATURATES<short2> = true;
-
-// Brings a part into int16's range (NaN to zero), and says whether that took more than rounding.
-__device__ inline bool saturate(float& part) {
-  const bool inside = part >= -1 - 0.5f / FULL_SCALE && part < 1 - 0.5f / FULL_SCALE;
-  part = part == part ? fminf(fmaxf(part, -1), 1 - 1 / FULL_SCALE) : 0;
-  return !inside;
-}
 
 // One antenna's input, continued backwards by the state that the last block left.
 struct Row {
@@ -120,23 +89,15 @@ struct Window {
 
 struct Coefficients {
   const float4* table;
-  __device__ float4 pair(int index) const { return __ldg(table + index); }
+  __device__ float4 pair(int index, bool) const { return __ldg(table + index); }
 };
 #else
-// Into the second-level cache. A prefetch into registers gains nothing: the compiler moves it
-// behind the arithmetic.
-__device__ inline void prefetch(const INPUT* sample) {
-#if __CUDA_ARCH__ >= 750
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(sample));
-#endif
-}
-
 struct Window {
   static constexpr int PACKETS = (HALO + RUN) / Packet<INPUT>::SIZE;
   float2 samples[HALO + RUN];
 
-  __device__ Window(const Row& row, int first, bool aligned, float scale) {
-    if (aligned && first >= HALO && first + RUN <= row.samples) {
+  __device__ Window(const Row& row, int first, bool whole, float scale) {
+    if (whole) {
       uint4 packets[PACKETS];
 #pragma unroll
       for (int i = 0; i < PACKETS; ++i) packets[i] = __ldg((const uint4*)(row.block + first - HALO) + i);
@@ -154,12 +115,15 @@ struct Window {
 };
 
 struct Coefficients {
-  float4 pairs[SLOTS / 2];
+  float4 pairs[SLOTS / 2], leading[SLOTS / 2];
+  // An instruction takes one constant, and Horner's first step has two coefficients. The compiler
+  // keeps the leading one in a register once it may differ among threads; threadIdx.y is zero.
   __device__ Coefficients(const float4* table) {
 #pragma unroll
-    for (int i = 0; i < SLOTS / 2; ++i) pairs[i] = __ldg(table + i);
+    for (int i = 0; i < SLOTS / 2; ++i)
+      pairs[i] = table[i], leading[i] = table[i + (IN_ARGUMENT ? threadIdx.y : 0)];
   }
-  __device__ float4 pair(int index) const { return pairs[index]; }
+  __device__ float4 pair(int index, bool leads) const { return leads ? leading[index] : pairs[index]; }
 };
 #endif
 
@@ -181,7 +145,7 @@ __device__ __forceinline__ void run(const Window& window, const Coefficients& ta
     constexpr Step step = PROGRAM[FROM];
     float2 coefficient;
     if constexpr (step.operation <= HORNER) {
-      const float4 two = table.pair(step.slot / 2);
+      const float4 two = table.pair(step.slot / 2, step.operation == START_POLYNOMIAL);
       coefficient = step.slot % 2 ? float2{two.z, two.w} : float2{two.x, two.y};
     }
 #pragma unroll
@@ -203,42 +167,15 @@ __device__ __forceinline__ void run(const Window& window, const Coefficients& ta
   }
 }
 
-// The limiter and int16's saturation, behind one test that lets most threads skip them.
-__device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int first, int samples,
-                                     unsigned long long* clipped) {
-  const float safe = SATURATES<OUTPUT> ? fminf(limit, 1 - 2 / FULL_SCALE) : limit;
-  bool quiet = true;
-#pragma unroll
-  for (int r = 0; r < RUN; ++r) quiet &= squared(values[r]) <= safe * safe;
-  if (quiet) return;
-  unsigned count = 0;
-#pragma unroll
-  for (int r = 0; r < RUN; ++r) {
-    const float power = squared(values[r]);
-    if (power > limit * limit) values[r] = values[r] * (limit * rsqrtf(power));
-    if (SATURATES<OUTPUT>)
-      count += (saturate(values[r].x) | saturate(values[r].y)) && unsigned(first + r) < samples;
-  }
-  if (count) atomicAdd(clipped, (unsigned long long)count);
-}
-
-__device__ inline void store(const float2 (&values)[RUN], OUTPUT* row, int first, int samples) {
-  if (first >= 0 && first + RUN <= samples) {
-#pragma unroll
-    for (int r = 0; r < RUN; r += Packet<OUTPUT>::SIZE) {
-      Packet<OUTPUT> packet;
-#pragma unroll
-      for (int k = 0; k < packet.SIZE; ++k) encode(values[r + k], packet.samples[k]);
-      uint4 bits;
-      memcpy(&bits, &packet, sizeof bits);
-      *(uint4*)(row + first + r) = bits;
-    }
-  } else {
-#pragma unroll
-    for (int r = 0; r < RUN; ++r)
-      if (unsigned(first + r) < samples) encode(values[r], row[first + r]);
-  }
-}
+// An argument lies in constant memory. Multiply-adds are bound by their reads of registers, and a
+// coefficient from there is none.
+struct Table {
+#if IN_ARGUMENT
+  float4 pairs[IN_ARGUMENT * SLOTS / 2];
+#else
+  const float4* __restrict__ pairs;
+#endif
+};
 
 #if STAGED
 #define BOUNDS __launch_bounds__(THREADS)
@@ -248,7 +185,7 @@ __device__ inline void store(const float2 (&values)[RUN], OUTPUT* row, int first
 
 extern "C" __global__ void BOUNDS predistort(
     const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, int turns, float scale,
-    const float4* __restrict__ table, const int* __restrict__ sources,
+    const __grid_constant__ Table all, const int* __restrict__ sources,
     const float* __restrict__ limits, const float2* __restrict__ history,
     float2* __restrict__ next_history, unsigned long long* clipped) {
   const int antenna = blockIdx.y;
@@ -257,10 +194,11 @@ extern "C" __global__ void BOUNDS predistort(
   };
   const Row own = row_of(antenna);
   const float limit = limits[antenna];
-  table += antenna * BRANCHES * (SLOTS / 2);
+  const float4* table = all.pairs + antenna * BRANCHES * (SLOTS / 2);
   // Runs start on the output's 16-byte boundaries, wherever the row itself starts.
   output += (size_t)antenna * samples;
-  int first = blockIdx.x * turns * TILE + threadIdx.x * RUN - (size_t)output % 16 / sizeof(OUTPUT);
+  const int origin = blockIdx.x * turns * TILE - (size_t)output % 16 / sizeof(OUTPUT);
+  const int first = origin + threadIdx.x * RUN;
 
 #if STAGED
   Registers state = {};
@@ -273,16 +211,30 @@ extern "C" __global__ void BOUNDS predistort(
   limit_outputs(state.sum, limit, first, samples, clipped);
   store(state.sum, output, first, samples);
 #else
-  const bool aligned = (size_t)(own.block + first) % 16 == 0;
+  const bool aligned = (size_t)(own.block + origin) % 16 == 0;
   const Coefficients coefficients(table);
+  if (aligned && origin >= HALO && origin + turns * TILE <= samples) {  // No edge to look out for.
+    const INPUT* source = own.block + first;
+    OUTPUT* sink = output + first;
 #pragma unroll 1
-  for (int turn = 0; turn < turns && first < samples; ++turn, first += TILE) {
-    if (turn + 1 < turns && first + TILE < samples) prefetch(own.block + first + TILE);
-    const Window window(own, first, aligned, scale);
-    Registers state = {};
-    run<0, LENGTH>(window, coefficients, state);
-    limit_outputs(state.sum, limit, first, samples, clipped);
-    store(state.sum, output, first, samples);
+    for (int turn = turns; turn > 0; --turn, source += TILE, sink += TILE) {
+      if (turn > 1) prefetch(source + TILE);  // Into registers, the compiler would only delay it.
+      Registers state = {};
+      run<0, LENGTH>(Window({source}, 0, true, scale), coefficients, state);
+      limit_outputs(state.sum, limit, 0, RUN, clipped);
+      if (sizeof(OUTPUT) == 8) store_together(state.sum, sink);
+      else store(state.sum, sink, 0, RUN);
+    }
+  } else {
+#pragma unroll 1
+    for (int start = origin; start < min(origin + turns * TILE, samples); start += TILE) {
+      const int at = start + threadIdx.x * RUN;
+      Registers state = {};
+      const bool whole = aligned && at >= HALO && at + RUN <= samples;
+      run<0, LENGTH>(Window(own, at, whole, scale), coefficients, state);
+      limit_outputs(state.sum, limit, at, samples, clipped);
+      store(state.sum, output, at, samples);
+    }
   }
 #endif
 
