@@ -43,6 +43,7 @@ class Scratch:
     def __init__(self, pinned: bool = False) -> None:
         self._allocate: Callable[[int, Any], Array] = pinned_empty if pinned else cp.empty
         self._bytes: Array = None
+        self._last: tuple[object, Array] = None, None
 
     @property
     def nbytes(self) -> int:
@@ -50,8 +51,11 @@ class Scratch:
 
     def view(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """The start of the memory as an array, with whatever it held before."""
+        if self._last[0] == (shape, dtype):  # A view costs microseconds.
+            return self._last[1]
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if self._bytes is None or size > self._bytes.size:
-            self._bytes = None  # Let go of the old memory first.
+            self._bytes, self._last = None, (None, None)  # Let go of the old memory first.
             self._bytes = self._allocate(max(size, 16), np.uint8)
-        return self._bytes[:size].view(dtype).reshape(shape)
+        self._last = (shape, dtype), self._bytes[:size].view(dtype).reshape(shape)
+        return self._last[1]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
 from warpband._runtime.cuda.memory import Scratch, is_pinned
-from warpband._runtime.threads import split
 
 Piece = tuple[Sequence[HostArray], Sequence[HostArray]]
 """Views of the caller's arrays: those to read, and those to fill."""
 
-_SLOTS = 3  # One each for the piece coming in, the one being worked on and the one going out.
+_AHEAD = 2  # Pieces being staged before their turn; as many are on the GPU or on their way back.
+_SLOTS = 2 * _AHEAD
 _TO_GPU, _TO_HOST = 1, 2  # cudaMemcpyKind
 _STAGE_BELOW = 1 << 14  # Copying this many bytes is quicker than asking whether they are pinned.
-_BYTES_FOR_A_THREAD = 1 << 20
+_BYTES_FOR_A_THREAD = 1 << 21
+_MOST_COPIERS = 8  # More only wait for memory, and for the GIL.
 _MAX_PITCH = 2**31 - 1
 
 
@@ -27,10 +29,13 @@ class Pipeline:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
+        # One thread copies at a tenth of the bus's rate. These run on while the caller's launches.
+        threads = min(gpu.threads, _MOST_COPIERS)
+        copiers = ThreadPoolExecutor(threads, "warpband-copy") if threads > 1 else None
         with gpu.device:
             self._inward = cp.cuda.Stream(non_blocking=True)
             self._outward = cp.cuda.Stream(non_blocking=True)
-            self._slots = [_Slot(gpu.threads) for _ in range(_SLOTS)]
+            self._slots = [_Slot(copiers) for _ in range(_SLOTS)]
 
     def run(
         self, pieces: Sequence[Piece], compute: Callable[[list[Array], list[Array]], object]
@@ -41,86 +46,106 @@ class Pipeline:
         """
         with self._gpu.active() as stream:
             inward, outward = (self._inward, self._outward) if len(pieces) > 1 else (stream, stream)
+            slots = [self._slots[index % _SLOTS] for index in range(len(pieces) + _AHEAD)]
             try:
-                for index, (inputs, outputs) in enumerate(pieces):
-                    slot = self._slots[index % _SLOTS]
-                    slot.finish()
-                    sources = [slot.upload(key, a, inward) for key, a in enumerate(inputs)]
+                for slot, (inputs, _) in zip(slots, pieces[:_AHEAD], strict=False):
+                    slot.stage(inputs)
+                for index, (_, outputs) in enumerate(pieces):
+                    slot = slots[index]
+                    sources = slot.upload(inward)
                     sinks = [slot.on_gpu(~key, a) for key, a in enumerate(outputs)]
                     slot.order(inward, stream)
                     compute(sources, sinks)
                     slot.order(stream, outward)
-                    for key, (sink, array) in enumerate(zip(sinks, outputs, strict=True)):
-                        slot.download(~key, sink, array, outward)
-                    slot.start_waiting(outward)
-            except BaseException:
-                self._gpu.device.synchronize()  # No copy may outlive the caller's arrays.
-                raise
-            finally:
+                    slot.download(sinks, outputs, outward)
+                    slots[index + _AHEAD].deliver()
+                    if index + _AHEAD < len(pieces):
+                        slots[index + _AHEAD].stage(pieces[index + _AHEAD][0])
+                for slot in slots[max(len(pieces) - _AHEAD, 0) : len(pieces)]:
+                    slot.deliver()
                 for slot in self._slots:
-                    slot.finish()
+                    slot.await_copies()
+            except BaseException:  # No copy may outlive the caller's arrays.
+                for slot in self._slots:
+                    slot.abandon()
+                self._gpu.device.synchronize()
+                raise
 
 
 class _Slot:
-    """The buffers of one piece in flight."""
+    """The buffers of one piece in flight: it is staged, uploaded, downloaded and delivered."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, copiers: ThreadPoolExecutor | None) -> None:
+        self._copiers = copiers
         self._device: dict[int, Scratch] = defaultdict(Scratch)
         self._pinned: dict[int, Scratch] = defaultdict(lambda: Scratch(pinned=True))
         self._event = cp.cuda.Event(disable_timing=True)
-        self._busy = False
-        self._staged: list[tuple[HostArray, HostArray]] = []
+        self._copies: list[Future[None]] = []
+        self._inputs: list[HostArray] = []
+        self._due: list[tuple[HostArray, HostArray]] | None = None
 
     def on_gpu(self, key: int, array: HostArray) -> Array:
         return self._device[key].view(array.shape, array.dtype)
 
-    def upload(self, key: int, array: HostArray, stream: Any) -> Array:
-        held, target = self._device[key].nbytes, self.on_gpu(key, array)
-        if self._device[key].nbytes > held:
-            # CuPy's pool hands out memory that kernels queued on the current stream may still use.
-            self.order(cp.cuda.get_current_stream(), stream)
-        if not _reachable(array):
-            staged = self._pinned[key].view(array.shape, array.dtype)
-            self._copy(staged, array)
-            array = staged
-        _transfer(array, target, _TO_GPU, stream)
-        return target
+    def stage(self, inputs: Sequence[HostArray]) -> None:
+        self._inputs = [self._within_reach(key, array) for key, array in enumerate(inputs)]
+        for staged, array in zip(self._inputs, inputs, strict=True):
+            self._start_copy(staged, array)
 
-    def download(self, key: int, source: Array, array: HostArray, stream: Any) -> None:
-        if not _reachable(array):
-            staged = self._pinned[key].view(array.shape, array.dtype)
-            self._staged.append((array, staged))
-            array = staged
-        _transfer(array, source, _TO_HOST, stream)
+    def upload(self, stream: Any) -> list[Array]:
+        self.await_copies()
+        inputs, self._inputs, targets = self._inputs, [], []
+        for key, array in enumerate(inputs):
+            held = self._device[key].nbytes
+            targets.append(self.on_gpu(key, array))
+            if self._device[key].nbytes > held:
+                # CuPy's pool hands out memory that kernels queued on the current stream may use.
+                self.order(cp.cuda.get_current_stream(), stream)
+            _transfer(array, targets[-1], _TO_GPU, stream)
+        return targets
+
+    def download(self, sources: list[Array], outputs: Sequence[HostArray], stream: Any) -> None:
+        self._due = [(array, self._within_reach(~key, array)) for key, array in enumerate(outputs)]
+        for source, (_, staged) in zip(sources, self._due, strict=True):
+            _transfer(staged, source, _TO_HOST, stream)
+        self._event.record(stream)
+
+    def deliver(self) -> None:
+        due, self._due = self._due, None
+        if due is not None:
+            self._event.synchronize()
+            for target, staged in due:
+                self._start_copy(target, staged)
+
+    def await_copies(self) -> None:
+        while self._copies:
+            self._copies[-1].result()
+            self._copies.pop()
+
+    def abandon(self) -> None:
+        wait(self._copies)
+        self._copies, self._inputs, self._due = [], [], None
 
     def order(self, first: Any, then: Any) -> None:
         if first is not then:
             self._event.record(first)
             then.wait_event(self._event)
 
-    def start_waiting(self, stream: Any) -> None:
-        self._event.record(stream)
-        self._busy = True
+    def _within_reach(self, key: int, array: HostArray) -> HostArray:
+        return array if _reachable(array) else self._pinned[key].view(array.shape, array.dtype)
 
-    def finish(self) -> None:
-        staged, self._staged = self._staged, []
-        if self._busy:
-            self._busy = False
-            self._event.synchronize()
-            for target, source in staged:
-                self._copy(target, source)
-
-    def _copy(self, target: HostArray, source: HostArray) -> None:
-        if source.nbytes < 2 * _BYTES_FOR_A_THREAD:
+    def _start_copy(self, target: HostArray, source: HostArray) -> None:
+        if target is source:
+            return
+        if self._copiers is None or source.nbytes < _BYTES_FOR_A_THREAD:
             np.copyto(target, source)
             return
         if target.flags.c_contiguous and source.flags.c_contiguous:
             target, source = target.reshape(-1), source.reshape(-1)
-        grain = -(-_BYTES_FOR_A_THREAD * len(source) // source.nbytes)
-        split(
-            lambda _, a, b: np.copyto(target[a:b], source[a:b]), len(source), self._threads, grain
-        )
+        step = -(-len(source) // (source.nbytes // _BYTES_FOR_A_THREAD))
+        for start in range(0, len(source), step):
+            part = slice(start, start + step)
+            self._copies.append(self._copiers.submit(np.copyto, target[part], source[part]))
 
 
 def _reachable(array: HostArray) -> bool:
