@@ -39,6 +39,11 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def entry_point(function: F, *arguments: Any) -> F:
+    """A kernel as compiled for these arguments. It is quicker to call, as it checks no types."""
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 def helper(function: F) -> F:
     """Compile a function that only kernels call, and that is too large to copy into each."""
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(_named_by_variant(function))

@@ -15,9 +15,14 @@ from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic, models, overload, register_model
 
-from warpband._runtime.host import vector_bits
+from warpband._runtime.host import features, vector_bits
 
 _I32 = ir.IntType(32)
+_ROUNDED_PRODUCTS = {
+    8: ("ssse3", "ssse3.pmul.hr.sw.128"),
+    16: ("avx2", "avx2.pmul.hr.sw"),
+    32: ("avx512bw", "avx512.pmul.hr.sw.512"),
+}
 
 
 class Vector(types.Type):
@@ -243,6 +248,19 @@ def _saturating(name: str) -> Any:
     return _binary(lambda b, v, *x: _call(b, f"{'s' if v.is_signed else 'u'}{name}.sat", v, x))
 
 
+def _multiply_fractions(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    feature, name = _ROUNDED_PRODUCTS.get(vector.lanes, ("", ""))
+    if feature in features():  # LLVM does not find this instruction by itself.
+        signature = ir.FunctionType(a.type, [a.type, b.type])
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.{name}")
+        return builder.call(function, [a, b])
+    wide = ir.VectorType(_I32, vector.lanes)
+    product = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+    rounded = builder.add(product, ir.Constant(wide, [1 << 14] * vector.lanes))
+    return builder.trunc(builder.ashr(rounded, ir.Constant(wide, [15] * vector.lanes)), a.type)
+
+
+multiply_fractions = _binary(_multiply_fractions)
 fma = _ternary(lambda b, v, *x: _call(b, "fmuladd", v, x))
 fnma = _ternary(lambda b, v, x, *rest: _call(b, "fmuladd", v, [b.fneg(x), *rest]))
 vmax = _binary(_pick(">"))

@@ -58,6 +58,9 @@ def fma(a: _Operand, b: _Operand, c: _Operand) -> Vector:
 def fnma(a: _Operand, b: _Operand, c: _Operand) -> Vector:
     """``c - a * b``."""
 
+def multiply_fractions(a: _Operand, b: _Operand) -> Vector:
+    """``a * b / 32768`` in int16 lanes, rounded to the nearest. Not both may be -32768."""
+
 def vmax(a: _Operand, b: _Operand) -> Vector:
     """The larger; ``b`` where either is NaN."""
 

@@ -1,20 +1,21 @@
 """The CPU back end: one compiled kernel serves every shape, and threads share a batch."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
-from warpband._runtime.arrays import HostArray, read_only
+from warpband._runtime.arrays import Array, HostArray, read_only
 from warpband._runtime.host import aligned_zeros, converts_halves
+from warpband._runtime.jit import entry_point
 from warpband._runtime.threads import split
 from warpband.prach._detection import _plan as p
-from warpband.prach._detection._cpu import search, state
+from warpband.prach._detection._cpu import state, transform
 from warpband.prach._detection._cpu.paths import detect_each
-from warpband.prach._detection._cpu.removal import leakage_table
+from warpband.prach._detection._cpu.tables import padded, tables_for
 from warpband.prach._detection._engine import HostEngine
 from warpband.prach._waveform import complex_from_pairs
 
+_BYTE = np.dtype(np.uint8)
 _POINTS_FOR_A_THREAD = 1 << 17  # Transform points that are worth waking a thread for.
 
 
@@ -23,26 +24,27 @@ class CpuEngine(HostEngine):
         super().__init__()
         self._threads = threads
         self._memory: dict[tuple[p.Shape, int], tuple[HostArray, ...]] = {}
-        self._own: tuple[Any, ...] = ()
+        self._halves = -1 if converts_halves() else p.KINDS[np.dtype(np.float16)]
 
     def select(self, plan: p.Plan) -> None:
         super().select(plan)
-        self._own = self._arguments(plan, 0)
+        self._own = self._row.table, *self._arguments(plan, 0)
+
+    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+        if type(occasion) is not np.ndarray or kind == self._halves:
+            return super().detect(occasion, kind)
+        _detect_each(occasion.ravel().view(_BYTE), kind, *self._own)
+        return self._row.values, self._row.found[0]
 
     def fill(self, plan: p.Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
-        if not converts_halves() and occasions.dtype == np.float16:
+        if kind == self._halves:
             occasions, kind = complex_from_pairs(occasions), 0
-        # Always read-only, so that read-only input does not compile a second kernel.
-        data = read_only(occasions.ravel().view(np.uint8))
-        if len(table) == 1 and plan is self.plan:
-            detect_each(data, kind, table, *self._own)
-            return
-        shape = plan.shape
+        data, shape = occasions.ravel().view(_BYTE), plan.shape
         size = len(data) // max(len(table), 1)
 
         def work(worker: int, start: int, stop: int) -> None:
             part = data[start * size : stop * size]
-            detect_each(part, kind, table[start:stop], *self._arguments(plan, worker))
+            _detect_each(part, kind, table[start:stop], *self._arguments(plan, worker))
 
         points = len(plan.roots) * shape.images * shape.ports * shape.transform_size
         split(work, len(table), self._threads, -(-_POINTS_FOR_A_THREAD // points))
@@ -50,11 +52,18 @@ class CpuEngine(HostEngine):
     def _arguments(self, plan: p.Plan, worker: int) -> tuple[Any, ...]:
         if (plan.shape, worker) not in self._memory:
             self._memory[plan.shape, worker] = _worker_memory(plan.shape)
-        return *self._memory[plan.shape, worker], *_tables(plan)
+        return *self._memory[plan.shape, worker], tables_for(plan)
 
 
-def _padded(shape: p.Shape) -> int:
-    return -(-shape.length // (2 * state.LANES)) * 2 * state.LANES
+def _detect_each(*arguments: Any) -> None:
+    """Compile the kernel, and put it in this function's place.
+
+    Every call has the same types, and Numba takes longer to check them than a small cell's
+    occasion takes. The kernel only reads the data, whether or not that is writable.
+    """
+    global _detect_each
+    _detect_each = entry_point(detect_each, read_only(arguments[0]), *arguments[1:])
+    _detect_each(*arguments)
 
 
 def _worker_memory(shape: p.Shape) -> tuple[HostArray, ...]:
@@ -63,14 +72,7 @@ def _worker_memory(shape: p.Shape) -> tuple[HostArray, ...]:
         record[name] = getattr(shape, name)
     record["span"] = p.REFINE_SPAN * shape.length / shape.transform_size
     record["basis"] = basis = state.ROWS + shape.max_rows
-    slots = aligned_zeros((basis + shape.max_basis, 2, _padded(shape)), np.float32)
+    slots = aligned_zeros((basis + shape.max_basis, 2, padded(shape)), np.float32)
     slots[state.AXIS, 1, : shape.length] = (np.arange(shape.length) + 0.5) / shape.length - 0.5
-    work = aligned_zeros(search.WORK_SIZE, np.float32)
+    work = aligned_zeros(transform.WORK_SIZE, np.int32)
     return record, np.zeros(p.MAX_PATHS, state.PATH), slots, work
-
-
-@functools.lru_cache(maxsize=64)
-def _tables(plan: p.Plan) -> tuple[Any, ...]:
-    padded = _padded(plan.shape)
-    roots, leakage = search.planar(plan.roots, padded), leakage_table(plan.shape, padded)
-    return plan.cell, roots, leakage, *search.tables(plan, padded)

@@ -12,6 +12,7 @@ from warpband.prach._detection._cpu.peak import Peak, measure
 from warpband.prach._detection._cpu.removal import remove_offset, remove_path, remove_tones
 from warpband.prach._detection._cpu.rows import drop_bands, make_rows
 from warpband.prach._detection._cpu.search import search
+from warpband.prach._detection._cpu.tables import Tables
 from warpband.prach._detection._cpu.state import Record
 from warpband.prach._tables import PREAMBLES
 
@@ -75,11 +76,10 @@ def _take(
     roots: HostArray,
     leakage: HostArray,
     root: int,
-    lag: float,
+    peak: Peak,
     result: HostArray,
 ) -> bool:
     """Account for a peak and remove it. False if it is only noise."""
-    peak = measure(s, v, cell, roots, root, lag, s.reach)
     lag, metric, power, _ = peak
     if not (metric >= 1 and power >= cell.floor * s.strongest):
         return False
@@ -114,15 +114,10 @@ def detect_each(
     paths: HostArray,
     v: HostArray,
     work: HostArray,
-    cells: HostArray,
-    roots: HostArray,
-    leakage: HostArray,
-    table: HostArray,
-    turns: HostArray,
-    share: int,
+    tables: Tables,
 ) -> None:
     """Fill a row of ``results`` for each occasion in ``data``, which is of one of ``KINDS``."""
-    s, cell = state[0], cells[0]
+    s, cell, roots, leakage = state[0], tables.cell[0], tables.roots, tables.leakage
     values = s.ports * s.symbols * s.length
     for index in range(len(results)):
         result = results[index]
@@ -131,6 +126,7 @@ def detect_each(
             result[p.POWER + preamble], s.removed[preamble] = -math.inf, 0
         s.dimensions, s.path_count, s.strongest = 0, 0, 0
         energy = make_rows(s, v, data, kind, index * s.ports * s.symbols)
+        thorough = False
         while (
             energy > 0
             and st.freedom(s) >= p.MIN_FREEDOM
@@ -138,10 +134,14 @@ def detect_each(
             and s.path_count < p.MAX_PATHS
             and st.live_rows(s)[1] > cell.floor * s.strongest
         ):
-            root, lag = search(s, v, table, turns, share, work)
-            root = min(root, cell.root_count - 1)
-            if _take(s, v, paths, cell, roots, leakage, root, lag, result):
+            doubt = search(s, v, work, tables, paths, thorough)
+            root, peak = s.peak_root, (0.0, 0.0, 0.0, 0.0)
+            if root >= 0:
+                peak = measure(s, v, cell, roots, root, s.peak_lag, s.reach)
+            if _take(s, v, paths, cell, roots, leakage, root, peak, result):
                 remove_tones(s, v)
+            elif peak[1] > doubt:
+                thorough = True
             elif drop_bands(s, v):
                 for known in range(s.path_count):
                     remove_path(s, v, cell, roots, leakage, paths[known])

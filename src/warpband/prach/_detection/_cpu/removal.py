@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.jit import helper
 from warpband._runtime.simd import fma, load, splat
@@ -11,13 +9,6 @@ from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
 from warpband.prach._detection._cpu.rows import outlier_limit, spectrum
 from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, TAIL, TEMPLATE, Record
-
-
-def leakage_table(shape: p.Shape, padded: int) -> HostArray:
-    """The powers of 1 / distance, from a distance of ``1 - length`` up."""
-    distance = np.arange(1 - shape.length, padded)
-    inverse = np.where(abs(distance) > shape.whole_offsets, 1 / (distance + 1e-30), 0)
-    return np.array([inverse ** (1 + i) for i in range(shape.tails)], np.float32)
 
 
 @helper

@@ -1,8 +1,11 @@
-"""The search over every root and lag.
+"""The search for the highest peak, which leaves out the roots and lags that cannot matter.
 
-A transform of ``256 Q`` points is ``Q`` transforms of 256, one for each phase of the output, of
-the input turned for that phase and folded. The lanes of a vector hold different roots, and, where
-there are too few of those, different phases. So the working set is the same for every size.
+Whatever its delay, a root times the conjugate of its neighbouring subcarrier is a tone. Its
+frequency names the root, and its size is the share of the rows that the root explains. So one
+transform shows the strong UEs of all roots, and only those roots need to be searched.
+
+Weak UEs take a search of every root. Where the windows are narrow, that is a screen of the lags
+near them, after which the best roots are searched at every lag.
 """
 
 import math
@@ -10,141 +13,144 @@ import math
 import numpy as np
 
 from warpband._runtime.arrays import HostArray
-from warpband._runtime.host import aligned_zeros
 from warpband._runtime.jit import helper, inline
-from warpband._runtime.simd import bitcast, load, mask_bits, reduce_max, splat, store, vmax
+from warpband._runtime.simd import convert, load, mask_bits, reduce_max, splat, store, vmax
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
-from warpband.prach._detection._cpu.state import LANES, ROWS, SPARE, Pair, Record
+from warpband.prach._detection._cpu import transform as tr
+from warpband.prach._detection._cpu.state import LANES, ROWS, TAIL, Record
+from warpband.prach._detection._cpu.tables import Layout, Tables, Window
+from warpband.prach._detection._cpu.transform import PROFILE, WIDE
 
-SIZE = 256
-WORK_SIZE = 3 * SIZE * LANES
-_PROFILE = 2 * SIZE * LANES  # Where the summed powers start in the work array.
-_TWIDDLES = np.exp(2j * np.pi * np.arange(SIZE) / SIZE).astype(np.complex64)
-_DIGITS_REVERSED = np.arange(SIZE).reshape(4, 4, 4, 4).T.ravel().copy()
-
-
-def planar(values: HostArray, padded: int) -> HostArray:
-    """Complex ``[count, length]`` in the layout of a worker's slots."""
-    slots = aligned_zeros((len(values), 2, padded), np.float32)
-    slots[:, :, : values.shape[1]] = np.stack([values.real, values.imag], axis=1)
-    return slots
-
-
-def tables(plan: p.Plan, padded: int) -> tuple[HostArray, HostArray, int]:
-    """The conjugate roots by lane, each pass's turn, and how many lanes share a root.
-
-    The transform's size is rounded up to a multiple of 256.
-    """
-    length, reach, count = plan.shape.length, plan.shape.reach, len(plan.roots)
-    phases = -(-plan.shape.transform_size // SIZE)
-    options = [1 << i for i in range(LANES.bit_length()) if phases % (1 << i) == 0]
-    share = min(options, key=lambda lanes: -(-count * lanes // LANES) / lanes)
-    turns = np.exp(2j * np.pi * np.outer(range(phases), range(length)) / (phases * SIZE))
-    groups = -(-count * share // LANES)
-    lanes = np.zeros((groups * LANES, plan.shape.images, length), complex)
-    for image in range(-reach, reach + 1):
-        turned = np.roll(plan.roots, image, axis=1).conj()[:, None] * turns[:share]
-        lanes[: count * share, image + reach] = turned.reshape(-1, length)
-    by_lane = lanes.reshape(groups, LANES, -1, length).transpose(0, 2, 3, 1)
-    table = aligned_zeros((*by_lane.shape[:3], 2, LANES), np.float32)
-    table[..., 0, :], table[..., 1, :] = by_lane.real, by_lane.imag
-    return table, planar(turns[::share], padded), share
-
-
-@inline
-def _get(array: HostArray, n: int) -> Pair:
-    return load(array, 2 * LANES * n), load(array, 2 * LANES * n + LANES)
-
-
-@inline
-def _put(array: HostArray, n: int, z: Pair) -> None:
-    store(array, 2 * LANES * n, z[0])
-    store(array, 2 * LANES * n + LANES, z[1])
-
-
-@inline
-def _butterfly(work: HostArray, n: int, stride: int) -> tuple[Pair, Pair, Pair, Pair]:
-    a, b = _get(work, n), _get(work, n + stride)
-    c, d = _get(work, n + 2 * stride), _get(work, n + 3 * stride)
-    e, f = (a[0] + c[0], a[1] + c[1]), (a[0] - c[0], a[1] - c[1])
-    g, h = (b[0] + d[0], b[1] + d[1]), (b[0] - d[0], b[1] - d[1])
-    return (
-        (e[0] + g[0], e[1] + g[1]),
-        (f[0] - h[1], f[1] + h[0]),
-        (e[0] - g[0], e[1] - g[1]),
-        (f[0] + h[1], f[1] - h[0]),
-    )
-
-
-@inline
-def _stage(work: HostArray, stride: int) -> None:
-    step = SIZE // (4 * stride)
-    for j in range(stride):
-        first, second = st.spread(_TWIDDLES[j * step]), st.spread(_TWIDDLES[2 * j * step])
-        third = st.spread(_TWIDDLES[3 * j * step])
-        for group in range(step):
-            n = j + 4 * stride * group
-            z = _butterfly(work, n, stride)
-            _put(work, n, z[0])
-            _put(work, n + stride, st.times(z[1], first))
-            _put(work, n + 2 * stride, st.times(z[2], second))
-            _put(work, n + 3 * stride, st.times(z[3], third))
+_SIGMAS = 3.0  # Noise moves a tone's size by less than this, and makes none as large.
+_SCREEN_ERROR = 1.1  # The most that aliases take from a peak near the threshold.
+_FEW_PATHS = 16  # With more, searching their roots one by one costs as much as searching all.
 
 
 @helper
-def _add_profile(v: HostArray, table: HostArray, first: int, work: HostArray, kept: float) -> None:
-    """Correlate SPARE with the lanes' roots, and add the powers to ``kept`` times the profile."""
-    length = table.shape[2]
-    for n in range(min(length, SIZE)):
-        value = splat(v[SPARE, 0, np.uint64(n)]), splat(v[SPARE, 1, np.uint64(n)])
-        _put(work, n, st.times(_get(table, first + n), value))
-    for n in range(length, SIZE):
-        _put(work, n, (st.zero(), st.zero()))
-    for n in range(SIZE, length):
-        value = splat(v[SPARE, 0, np.uint64(n)]), splat(v[SPARE, 1, np.uint64(n)])
-        fold = n & (SIZE - 1)
-        _put(work, fold, st.times_plus(_get(table, first + n), value, _get(work, fold)))
-    _stage(work, 64)
-    _stage(work, 16)
-    _stage(work, 4)
-    for n in range(0, SIZE, 4):
-        z = _butterfly(work, n, 1)
-        for k in range(4):
-            at = _PROFILE + (n + k) * LANES
-            store(work, at, st.power(z[k]) + load(work, at) * kept)
+def _scan(
+    s: Record, v: HostArray, work: HostArray, layout: Layout, turns: HostArray, first_root: int
+) -> None:
+    """Search a layout's roots at every lag, and keep the peak if it is the highest so far."""
+    images, size, share = 2 * s.reach + 1, len(layout.order), layout.share
+    for group in range(len(layout.table) // images):
+        for turn in range(len(turns)):
+            keep = False
+            for row in range(s.rows):
+                for image in range(images if s.energy[row] > p.DEAD else 0):
+                    table = layout.table[group * images + image]
+                    tr.correlate(v, ROWS + row, s.energy[row], turns, turn, table, size, work, keep)
+                    keep = True
+            even = odd = splat(np.int32(0))
+            for n in range(size):
+                powers = tr.get(work, PROFILE + n)
+                even, odd = vmax(even, powers[0]), vmax(odd, powers[1])
+            highest = reduce_max(vmax(even, odd))
+            if highest / tr.UNIT > s.peak:
+                lanes, lane, n = (
+                    mask_bits(even == highest) | mask_bits(odd == highest) << LANES,
+                    0,
+                    0,
+                )
+                while not lanes >> lane & 1:
+                    lane += 1
+                while work[np.uint64((PROFILE + n) * WIDE + lane)] != highest:
+                    n += 1
+                point = (layout.order[n] * len(turns) + turn) * share + lane % share
+                s.peak, s.peak_root = highest / tr.UNIT, first_root + (group * WIDE + lane) // share
+                s.peak_lag = point * s.length / (size * len(turns) * share)
+
+
+@helper
+def _scan_best(
+    s: Record, v: HostArray, work: HostArray, one: Layout, roots: HostArray, least: float
+) -> bool:
+    """Search the roots whose bounds exceed ``least``, until the peak beats all. True if it does."""
+    while True:
+        root, bound = 0, 0.0
+        for other in range(len(roots)):
+            if s.bounds[other] > bound:
+                root, bound = other, s.bounds[other]
+        if bound <= max(s.peak, least):
+            return bool(bound <= s.peak)
+        _scan(s, v, work, one, roots[root : root + 1], root)
+        s.bounds[root] = 0
+
+
+@inline
+def _grid_loss(s: Record, one: Layout) -> float:
+    """The amplitude that is left half-way between two points of the grid."""
+    angle = math.pi * s.length / (2 * len(one.order) * one.share)
+    return math.sin(angle) / angle
+
+
+@helper
+def _bound_by_tones(
+    s: Record, v: HostArray, work: HostArray, one: Layout, tones: HostArray
+) -> tuple[float, float]:
+    """Set the bounds. Returns the noise in them, and how far the tones together stand out of it."""
+    st.clear(v, TAIL)
+    for row in range(s.rows):
+        weight, at = np.float32(1 / s.energy[row]), 2 * (ROWS + row) * v.shape[2] + 1
+        for n in range(0, v.shape[2] if s.energy[row] > p.DEAD else 0, LANES):
+            after = load(v, at + n) * weight, load(v, at + n + v.shape[2]) * weight
+            z, total = st.times_conjugate(after, st.get(v, ROWS + row, n)), st.get(v, TAIL, n)
+            st.put(v, TAIL, n, (total[0] + z[0], total[1] + z[1]))
+    energy = st.dot(v, TAIL, TAIL).real + p.DEAD
+    tr.correlate(v, TAIL, energy, one.turns, 0, one.table[0], len(one.order), work, False)
+    noise, excess = math.sqrt(energy) / _grid_loss(s, one), 0.0
+    for root in range(len(tones)):
+        power = np.float32(work[tones[root]] * (s.length / tr.UNIT))
+        s.bounds[root], excess = (math.sqrt(power) + _SIGMAS) * noise, excess + power - 1
+    return noise, excess / math.sqrt(len(tones))
+
+
+@helper
+def _bound_by_windows(s: Record, v: HostArray, work: HostArray, window: Window) -> None:
+    for group in range(len(window.table)):
+        keep, table = False, window.table[group]
+        for row in range(s.rows):
+            if s.energy[row] > p.DEAD:
+                energy = s.energy[row]
+                tr.correlate_near(v, ROWS + row, energy, window.centre, s.length, table, work, keep)
+                keep = True
+        even = odd = st.zero()
+        for half in range(2):
+            for n in range(tr.SIZE):
+                powers = tr.get(work, PROFILE + half * tr.SECOND + n)
+                weight = window.weights[half, n]
+                even = vmax(even, convert(powers[0], np.float32) * weight)
+                odd = vmax(odd, convert(powers[1], np.float32) * weight)
+        store(v[TAIL], 0, even)
+        store(v[TAIL], LANES, odd)
+        for lane in range(WIDE):
+            if s.bounds[group * WIDE + lane]:  # Not searched yet.
+                s.bounds[group * WIDE + lane] = _SCREEN_ERROR * v[TAIL, 0, lane]
 
 
 @helper
 def search(
-    s: Record, v: HostArray, table: HostArray, turns: HostArray, share: int, work: HostArray
-) -> tuple[int, float]:
-    """The root and lag of the highest peak on the transform's grid."""
-    groups, images = table.shape[0], table.shape[1]
-    phases = len(turns) * share
-    best, root, point = -1, 0, 0
-    for group in range(groups):
-        for turn in range(len(turns)):
-            kept = 0.0
-            for row in range(s.rows):
-                if s.energy[row] <= p.DEAD:
-                    continue
-                weight = 1 / math.sqrt(s.energy[row])
-                for n in range(0, v.shape[2], LANES):
-                    z = st.times(st.get(v, ROWS + row, n), st.get(turns, turn, n))
-                    st.put(v, SPARE, n, (z[0] * weight, z[1] * weight))
-                for image in range(images):
-                    _add_profile(v, table, (group * images + image) * s.length, work, kept)
-                    kept = 1.0
-            # Powers compare as integers, which leaves their lowest bits free for their place.
-            top = splat(np.int32(0))
-            for n in range(SIZE):
-                top = vmax(top, bitcast(load(work, _PROFILE + n * LANES), np.int32) & -SIZE | n)
-            highest = reduce_max(top)
-            if highest > best:
-                lane, lanes = 0, mask_bits(top == highest)
-                while not lanes >> lane & 1:
-                    lane += 1
-                best, root = highest, (group * LANES + lane) // share
-                point = _DIGITS_REVERSED[highest % SIZE] * phases + turn * share + lane % share
-    return root, point * s.length / (SIZE * phases)
+    s: Record, v: HostArray, work: HostArray, tables: Tables, paths: HostArray, thorough: bool
+) -> float:
+    """Set the state's peak. If that is not taken, and its metric exceeds the value returned here,
+    then what was left out could matter, and a thorough search must follow."""
+    every, one, roots, rows = tables.every, tables.one, tables.roots, st.live_rows(s)[0]
+    s.peak, s.peak_root = -1, -1
+    if len(tables.tones) and not thorough:
+        noise, excess = _bound_by_tones(s, v, work, one, tables.tones)
+        if _scan_best(s, v, work, one, roots, 2 * _SIGMAS * noise):
+            return 1.0
+        # Outside the windows, a peak matters as noise for those inside, and as an image of one.
+        calm = len(tables.window.table) and excess < p.SIGMAS and s.path_count <= _FEW_PATHS
+        for index in range(s.path_count):
+            calm = calm and paths[index].preamble >= 0
+        if calm:
+            _bound_by_windows(s, v, work, tables.window)
+            for index in range(s.path_count):
+                s.bounds[paths[index].root] = math.inf
+            doubt = 1 - 1.5 * _SIGMAS * noise / rows
+            least = doubt * tables.cell[0].threshold[rows - 1] / s.length * _grid_loss(s, one) ** 2
+            _scan_best(s, v, work, one, roots, least)
+            return doubt
+    _scan(s, v, work, every, every.turns, 0)
+    return math.inf

@@ -44,6 +44,10 @@ STATE = np.dtype(
         ("dimensions", "i8"),
         ("path_count", "i8"),
         ("strongest", "f8"),
+        ("peak", "f8"),  # The highest of this search so far, as the rows' summed share...
+        ("peak_root", "i8"),  # ...its root, or -1...
+        ("peak_lag", "f8"),  # ...and its lag.
+        ("bounds", "f8", PREAMBLES),  # The most that each root's peak is expected to be.
         ("scale", "f8", p.MAX_ROWS),  # The power that one unit of a row's energy stands for.
         ("energy", "f8", p.MAX_ROWS),
         ("removed", "f8", PREAMBLES),  # The energy of each preamble's paths, for a subcarrier.

@@ -1,0 +1,147 @@
+"""A cell's tables, as the kernel takes them."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from warpband._runtime.arrays import HostArray
+from warpband._runtime.host import aligned_zeros
+from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cpu import transform as tr
+from warpband.prach._detection._cpu.state import LANES
+from warpband.prach._detection._cpu.transform import SIZE, WIDE
+
+_GUARD = 1.0  # Lags that are screened to each side of a window.
+_NARROW = 0.14  # Up to this share of the lags, aliases have under 0.5 % of their power.
+_NARROW_PASSES = 8  # A full search that takes fewer transforms for a row is not worth avoiding.
+
+
+class Layout(NamedTuple):
+    """How roots and lags are spread over lanes and transforms.
+
+    A transform of ``size * Q`` points is ``Q`` transforms of ``size``, one for each phase of the
+    output, of the input turned for that phase and folded. The lanes hold different roots and,
+    where there are too few of those, different phases. The other phases take turns.
+    """
+
+    table: HostArray
+    """``[groups * images, length, WIDE]``: points, which hold the conjugate roots by lane."""
+    turns: HostArray
+    """Slots that hold the conjugate of each turn."""
+    order: HostArray
+    """``[size]``: the output that each point ends up with."""
+    share: int
+    """How many lanes share a root."""
+
+
+class Window(NamedTuple):
+    """For screening only the lags near the windows. The table is empty if those are too many."""
+
+    table: HostArray
+    centre: HostArray
+    """A slot that holds a delay to the window's middle."""
+    weights: HostArray
+    """``[2, SIZE]``: what makes each point of the two profiles a share; 0 outside the window."""
+
+
+class Tables(NamedTuple):
+    cell: HostArray
+    roots: HostArray
+    leakage: HostArray
+    """The powers of 1 / distance, from a distance of ``1 - length`` up."""
+    every: Layout
+    one: Layout
+    """For a root that the row has been divided by."""
+    tones: HostArray
+    """Where each root's tone lies in a profile of ``one``. Empty if tones are of no use."""
+    window: Window
+
+
+def padded(shape: p.Shape) -> int:
+    return -(-shape.length // WIDE) * WIDE
+
+
+@functools.lru_cache(maxsize=64)
+def tables_for(plan: p.Plan) -> Tables:
+    shape = plan.shape
+    images = [np.roll(plan.roots, k, axis=1) for k in range(-shape.reach, shape.reach + 1)]
+    every, one = _layout(shape, np.array(images)), _one_root(shape)
+    passes = len(every.table) * len(every.turns)
+    by_tones = passes > 1 and not shape.reach and len(one.turns) == 1
+    tones = _tones(plan.roots[: None if by_tones else 0], one)
+    window = _window(plan, by_tones and passes >= _NARROW_PASSES)
+    return Tables(plan.cell, _slots(shape, plan.roots), _leakage(shape), every, one, tones, window)
+
+
+def _slots(shape: p.Shape, values: HostArray) -> HostArray:
+    """Complex ``[count, length]`` in the layout of a worker's slots."""
+    slots = aligned_zeros((len(values), 2, padded(shape)), np.float32)
+    slots[:, :, : shape.length] = np.stack([values.real, values.imag], axis=1)
+    return slots
+
+
+def _leakage(shape: p.Shape) -> HostArray:
+    distance = np.arange(1 - shape.length, padded(shape))
+    inverse = np.where(abs(distance) > shape.whole_offsets, 1 / (distance + 1e-30), 0)
+    return np.array([inverse ** (1 + i) for i in range(shape.tails)], np.float32)
+
+
+def _by_lane(values: HostArray) -> HostArray:
+    """``[images, lanes, length]`` as points, placed so that a profile has the lanes in order."""
+    images, count, length = values.shape
+    filled = np.pad(values, [(0, 0), (0, -count % WIDE), (0, 0)])
+    lanes = filled.reshape(images, -(-count // WIDE), 2, LANES, length).transpose(1, 0, 4, 3, 2)
+    table = aligned_zeros((len(lanes) * images, length, WIDE), np.int32)
+    parts = np.rint(tr.ONE * np.stack([lanes.real, lanes.imag], axis=3))
+    table.view(np.int16).reshape(parts.shape)[...] = parts
+    return table
+
+
+def _layout(shape: p.Shape, roots: HostArray) -> Layout:
+    """For ``[images, count, length]``, on a grid that is rounded up to a multiple of SIZE."""
+    images, count, length = roots.shape
+    grid = -(-shape.transform_size // SIZE) * SIZE
+
+    def size_for(share: int) -> int:
+        return min(SIZE, (grid & -grid) // share)
+
+    def cost(share: int) -> int:
+        size = size_for(share)
+        return -(-count * share // WIDE) * grid // (size * share) * (length + 4 * size)
+
+    shares = [1 << i for i in range(WIDE.bit_length()) if size_for(1 << i) >= tr.MIN_SIZE]
+    share = min(shares, key=cost)
+    size, subcarriers = size_for(share), np.arange(length)
+    turns = np.exp(2j * np.pi * np.outer(range(grid // size), subcarriers) / grid)
+    lanes = (roots.conj()[:, :, None] * turns[:share]).reshape(images, -1, length)
+    table = _by_lane(lanes[..., np.argsort(subcarriers % size, kind="stable")])
+    return Layout(table, _slots(shape, turns[::share].conj()), tr.output_order(size), share)
+
+
+@functools.lru_cache(maxsize=64)
+def _one_root(shape: p.Shape) -> Layout:
+    return _layout(shape, np.ones((1, 1, shape.length), complex))
+
+
+def _tones(roots: HostArray, one: Layout) -> HostArray:
+    turn = np.angle(roots[:, 2] * roots[:, 1].conj() ** 2 * roots[:, 0]) / (2 * np.pi)
+    grid = len(one.order) * one.share
+    output, lane = np.divmod(np.rint(-turn * grid).astype(int) % grid, one.share)
+    return np.asarray((tr.PROFILE + np.argsort(one.order)[output]) * WIDE + lane)
+
+
+def _window(plan: p.Plan, wanted: bool) -> Window:
+    length, cell = plan.shape.length, plan.cell[0]
+    grid, filtered = 2 * SIZE * tr.DECIMATION, length + tr.FILTER_ORDER * tr.DECIMATION
+    half = ((cell["window"] + p.EARLY) / 2 + _GUARD) / length
+    narrow = 2 * half <= _NARROW and filtered <= grid // 2 and not cell["shift"].any()
+    roots = plan.roots[: None if wanted and narrow else 0]
+    table = _by_lane(np.pad(roots.conj(), [(0, 0), (0, -length % tr.DECIMATION)])[None])
+
+    middle = round((cell["window"] - p.EARLY) / 2 / length * grid) / grid
+    centre = np.exp(-2j * np.pi * middle * np.arange(length))
+    lags = ((2 * tr.output_order(SIZE) + np.arange(2)[:, None] + SIZE) % (2 * SIZE) - SIZE) / grid
+    droop = (np.sinc(tr.DECIMATION * lags) / np.sinc(lags)) ** (2 * tr.FILTER_ORDER)
+    weights = (abs(lags) <= half) / (droop * tr.UNIT)
+    return Window(table, _slots(plan.shape, centre[None]), weights.astype(np.float32))
