@@ -12,8 +12,8 @@ from warpband.prach._detection._cpu.peak import Peak, measure
 from warpband.prach._detection._cpu.removal import remove_offset, remove_path, remove_tones
 from warpband.prach._detection._cpu.rows import drop_bands, make_rows
 from warpband.prach._detection._cpu.search import search
-from warpband.prach._detection._cpu.tables import Tables
 from warpband.prach._detection._cpu.state import Record
+from warpband.prach._detection._cpu.tables import Tables
 from warpband.prach._tables import PREAMBLES
 
 
@@ -138,7 +138,9 @@ def detect_each(
             root, peak = s.peak_root, (0.0, 0.0, 0.0, 0.0)
             if root >= 0:
                 peak = measure(s, v, cell, roots, root, s.peak_lag, s.reach)
-            if _take(s, v, paths, cell, roots, leakage, root, peak, result):
+            if doubt < peak[1] < 2 - doubt:
+                thorough = True
+            elif _take(s, v, paths, cell, roots, leakage, root, peak, result):
                 remove_tones(s, v)
             elif peak[1] > doubt:
                 thorough = True

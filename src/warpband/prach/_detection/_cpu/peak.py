@@ -11,10 +11,19 @@ import numpy as np
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.jit import helper, inline
-from warpband._runtime.simd import fma, fnma, load, reduce_sum, store
+from warpband._runtime.simd import Vector, fma, fnma, load, reduce_sum, store
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
-from warpband.prach._detection._cpu.state import AXIS, LANES, MOMENTS, ROWS, SPARE, TEMPLATE, Record
+from warpband.prach._detection._cpu.state import (
+    AXIS,
+    LANES,
+    MOMENTS,
+    ROWS,
+    SPARE,
+    TEMPLATE,
+    Pair,
+    Record,
+)
 
 Peak: TypeAlias = tuple[float, float, float, float]
 """Lag, metric, power and signal-to-noise ratio."""
@@ -23,22 +32,30 @@ _GRID = np.linspace(-1, 1, p.REFINE_POINTS, dtype=np.float32)
 
 
 @inline
+def _plus_multiple(total: Pair, z: Pair, factor: Vector) -> Pair:
+    return fma(z[0], factor, total[0]), fma(z[1], factor, total[1])
+
+
+@inline
 def _moments(s: Record, v: HostArray, image: int, row: int) -> None:
     """Store the moments of a row at unit energy, each over its factorial."""
-    for n in range(0, v.shape[2], LANES):
-        st.put(v, SPARE, n, st.times_conjugate(st.get(v, ROWS + row, n), st.get(v, TEMPLATE, n)))
     weight = 1 / math.sqrt(s.energy[row])
-    for order in range(0, MOMENTS, 2):
-        even = odd = (st.zero(), st.zero())
+    for order in range(0, MOMENTS, 4):  # Four sums fill the registers.
+        a = b = c = d = (st.zero(), st.zero())
         for n in range(0, v.shape[2], LANES):
-            z, frequency = st.get(v, SPARE, n), st.get(v, AXIS, n)[1]
-            higher = z[0] * frequency, z[1] * frequency
-            even, odd = (even[0] + z[0], even[1] + z[1]), (odd[0] + higher[0], odd[1] + higher[1])
-            st.put(v, SPARE, n, (higher[0] * frequency, higher[1] * frequency))
-        s.moments[image, row, order] = complex(reduce_sum(even[0]), reduce_sum(even[1])) * weight
-        weight /= order + 1
-        s.moments[image, row, order + 1] = complex(reduce_sum(odd[0]), reduce_sum(odd[1])) * weight
-        weight /= order + 2
+            frequency = st.get(v, AXIS, n)[1]
+            square = frequency * frequency
+            if order:
+                z, fourth = st.get(v, SPARE, n), square * square
+                z = z[0] * fourth, z[1] * fourth
+            else:
+                z = st.times_conjugate(st.get(v, ROWS + row, n), st.get(v, TEMPLATE, n))
+            st.put(v, SPARE, n, z)
+            a, b = st.plus(a, z), _plus_multiple(b, z, frequency)
+            c, d = _plus_multiple(c, z, square), _plus_multiple(d, z, square * frequency)
+        for k, z in enumerate((a, b, c, d)):
+            s.moments[image, row, order + k] = complex(reduce_sum(z[0]), reduce_sum(z[1])) * weight
+            weight /= order + k + 1
 
 
 @inline
@@ -64,20 +81,21 @@ def _offset(s: Record, v: HostArray, images: int) -> float:
     return float(s.span * (_GRID[top] + vertex * 2 / (p.REFINE_POINTS - 1)))
 
 
-@inline
+@helper
 def _crowding(s: Record, v: HostArray, image: int, rows: int) -> float:
     if rows == 1:
         return 1.0
     st.clear(v, SPARE)
-    total, expected = 0.0, 0.0
+    beam, total, expected = 0.0, 0.0, 0.0
     for row in range(s.rows):
         if s.energy[row] > p.DEAD:
             amplitude = s.amplitude[image, row]
-            st.add_multiple(v, SPARE, amplitude.conjugate() / math.sqrt(s.energy[row]), ROWS + row)
+            weight = amplitude.conjugate() / math.sqrt(s.energy[row])
+            beam = st.add_multiple(v, SPARE, weight, ROWS + row)
             share = st.squared(amplitude)
             total, expected = total + share, expected + share * max(1 - share, 0.0)
     slack = p.DEPENDENT * total + 1e-30
-    ratio = (st.dot(v, SPARE, SPARE).real - total * total + slack) / (expected + slack)
+    ratio = (beam - total * total + slack) / (expected + slack)
     return min(ratio, float(rows)) if ratio > 1 + p.SIGMAS / math.sqrt(st.freedom(s)) else 1.0
 
 

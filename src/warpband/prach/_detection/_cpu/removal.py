@@ -4,10 +4,10 @@ import math
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.jit import helper
-from warpband._runtime.simd import fma, load, splat
+from warpband._runtime.simd import fma, load, reduce_sum, splat
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
-from warpband.prach._detection._cpu.rows import outlier_limit, spectrum
+from warpband.prach._detection._cpu.rows import spectrum
 from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, TAIL, TEMPLATE, Record
 
 
@@ -18,23 +18,22 @@ def remove(s: Record, v: HostArray, slot: int, degree: int, preamble: int) -> No
         return
     dimensions, before = s.dimensions, st.live_rows(s)[1]
     for order in range(degree):
+        unit, total = s.basis + s.dimensions, st.zero()
         for n in range(0, v.shape[2], LANES):
             z, (weight, frequency) = st.get(v, slot, n), st.get(v, AXIS, n)
             if order:
                 weight *= frequency if order == 1 else fma(frequency, frequency, -1 / 12)
-            st.put(v, SPARE, n, (z[0] * weight, z[1] * weight))
-        whole, unit = st.dot(v, SPARE, SPARE).real, s.basis + s.dimensions
+            z = z[0] * weight, z[1] * weight
+            st.put(v, unit, n, z)
+            total += st.power(z)
+        left = whole = float(reduce_sum(total))
         for earlier in range(s.basis, unit):
-            st.add_multiple(v, SPARE, -st.dot(v, SPARE, earlier), earlier)
-        left = st.dot(v, SPARE, SPARE).real
+            left = st.add_multiple(v, unit, -st.dot(v, unit, earlier), earlier)
         if left > p.DEPENDENT * whole:
-            st.clear(v, unit)
-            st.add_multiple(v, unit, complex(1 / math.sqrt(left)), SPARE)
+            st.set_multiple(v, unit, 1 / math.sqrt(left), unit)
             s.dimensions += 1
-            for row in range(ROWS, ROWS + s.rows):
-                st.add_multiple(v, row, -st.dot(v, row, unit), unit)
-    for row in range(s.rows):
-        s.energy[row] = st.dot(v, ROWS + row, ROWS + row).real
+            for row in range(s.rows):
+                s.energy[row] = st.add_multiple(v, ROWS + row, -st.dot(v, ROWS + row, unit), unit)
     if preamble >= 0:
         after = st.live_rows(s)[1]
         noise = after * (s.dimensions - dimensions) / max(st.freedom(s), 1)
@@ -81,8 +80,8 @@ def remove_path(
 def remove_tones(s: Record, v: HostArray) -> None:
     """Drop subcarriers that stand out only now that a strong path is gone."""
     for _ in range(p.TONES_PER_PASS):
-        highest = spectrum(s, v)
-        if highest <= max(outlier_limit(v), p.SATURATION / s.length):
+        highest, limit = spectrum(s, v, True)
+        if highest <= max(limit, p.SATURATION / s.length):
             return
         st.clear(v, TAIL)
         for n in range(s.length):

@@ -12,7 +12,7 @@ from warpband._runtime.simd import bitcast, convert, reduce_max, reduce_sum, sel
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import state as st
 from warpband.prach._detection._cpu.samples import read_port
-from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, SYMBOLS, Record
+from warpband.prach._detection._cpu.state import AXIS, LANES, ROWS, SPARE, SYMBOLS, WIDE, Record
 
 _LOG2_BIAS = 127 - 0.0573  # A float's bits, read as an integer, are nearly its scaled logarithm.
 
@@ -20,6 +20,11 @@ _LOG2_BIAS = 127 - 0.0573  # A float's bits, read as an integer, are nearly its 
 @helper
 def _average(s: Record, v: HostArray, row: int, count: int, gain: float) -> tuple[float, complex]:
     """Fill a row with its port's mean. Returns the deviations' energy, and their turn."""
+    if s.symbols == 1:
+        unit = st.set_multiple(v, SPARE, gain, SYMBOLS)
+        s.energy[row] = st.set_multiple(v, ROWS + row, 1 / math.sqrt(unit), SPARE)
+        s.scale[row] = unit / gain**2
+        return 0.0, 0j
     steady = varying = st.zero()
     turn = st.zero(), st.zero()
     for n in range(0, v.shape[2], LANES):
@@ -34,11 +39,10 @@ def _average(s: Record, v: HostArray, row: int, count: int, gain: float) -> tupl
             raw = st.get(v, SYMBOLS + symbol, n)
             z = simd.fma(raw[0], gain, mean[0]), simd.fma(raw[1], gain, mean[1])
             moved = st.times_conjugate(z, last)
-            energy, turn, last = energy + st.power(z), (turn[0] + moved[0], turn[1] + moved[1]), z
+            energy, turn, last = energy + st.power(z), st.plus(turn, moved), z
         steady, varying = steady + st.power(mean), varying + energy
     unit = (s.symbols * reduce_sum(steady) + reduce_sum(varying)) / count
-    st.clear(v, ROWS + row)
-    st.add_multiple(v, ROWS + row, complex(1 / (count * math.sqrt(unit))), SPARE)
+    s.energy[row] = st.set_multiple(v, ROWS + row, 1 / (count * math.sqrt(unit)), SPARE)
     s.scale[row] = unit / gain**2
     return reduce_sum(varying) / unit, complex(reduce_sum(turn[0]), reduce_sum(turn[1])) / unit
 
@@ -53,31 +57,28 @@ def _follow(s: Record, v: HostArray, row: int, live: int, count: int, angle: flo
     st.clear(v, ROWS + row)
     for symbol in range(s.symbols):
         weight = (cmath.rect(1.0, -angle * symbol) - common) / math.sqrt(norm)
-        st.add_multiple(v, ROWS + row, weight, SYMBOLS + symbol)
+        s.energy[row] = st.add_multiple(v, ROWS + row, weight, SYMBOLS + symbol)
 
 
 @helper
-def spectrum(s: Record, v: HostArray) -> float:
-    """Put the rows' summed power into SPARE, and return its largest value."""
-    top = st.zero()
-    for n in range(0, v.shape[2], LANES):
-        total = st.zero()
-        for row in range(s.rows):
-            total += st.power(st.get(v, ROWS + row, n))
-        st.put(v, SPARE, n, (total, st.zero()))
-        top = simd.vmax(top, total)
-    return float(reduce_max(top))
+def spectrum(s: Record, v: HostArray, masked: bool) -> tuple[float, float]:
+    """Put the rows' summed power into SPARE.
 
-
-@helper
-def outlier_limit(v: HostArray) -> float:
-    """The power past which a subcarrier of the spectrum in SPARE holds interference."""
-    logs, count = st.zero(), st.zero()
-    for n in range(0, v.shape[2], LANES):
-        mask = st.get(v, AXIS, n)[0]
-        bits = convert(bitcast(st.get(v, SPARE, n)[0] + 1e-30, np.int32), np.float32)
-        logs, count = simd.fma(simd.fma(bits, 2.0**-23, -_LOG2_BIAS), mask, logs), count + mask
-    return float(p.OUTLIER * 2.0 ** (reduce_sum(logs) / max(reduce_sum(count), 1.0)))
+    Returns its largest value, and the power past which a subcarrier holds interference.
+    Until the rows are ``masked``, the subcarriers in use are those with any power.
+    """
+    top = logs = count = st.spread_two(0j)[0]
+    for n in range(0, v.shape[2], WIDE):
+        total = st.power(st.get_two(v, ROWS, n))
+        for row in range(1, s.rows):
+            total += st.power(st.get_two(v, ROWS + row, n))
+        store(v, 2 * SPARE * v.shape[2] + n, total)
+        bits = convert(bitcast(total + 1e-30, np.int32), np.float32)
+        used = (st.get_two(v, AXIS, n)[0] if masked else total) > 0
+        logs += select(used, simd.fma(bits, 2.0**-23, -_LOG2_BIAS), 0)
+        top, count = simd.vmax(top, total), select(used, count + 1, count)
+    mean = reduce_sum(logs) / max(reduce_sum(count), 1.0)
+    return float(reduce_max(top)), p.OUTLIER * math.exp(math.log(2) * mean)
 
 
 @helper
@@ -106,16 +107,18 @@ def _apply_mask(s: Record, v: HostArray) -> None:
 @helper
 def drop_bands(s: Record, v: HostArray) -> bool:
     """Drop parts of the band that hold more than the rest. False if there is none."""
-    spectrum(s, v)
-    means, logs, used = v[SPARE, 1], 0.0, 0
+    spectrum(s, v, True)
+    means, logs, product, used = v[SPARE, 1], 0.0, 1.0, 0
     for start in range(0, s.length, p.BAND):
         total = count = st.zero()
         for n in range(start, min(start + p.BAND, v.shape[2]), LANES):
             total, count = total + st.get(v, SPARE, n)[0], count + st.get(v, AXIS, n)[0]
         means[start] = reduce_sum(total) / max(reduce_sum(count), p.BAND // 2)
         if reduce_sum(count):
-            logs, used = logs + math.log(means[start] + 1e-30), used + 1
-    limit, before = p.BAND_OUTLIER * math.exp(logs / used), s.subcarriers
+            product, used = product * (means[start] + 1e-30), used + 1
+            if used % 8 == 0:  # Before the product can vanish.
+                logs, product = logs + math.log(product), 1.0
+    limit, before = p.BAND_OUTLIER * math.exp((logs + math.log(product)) / used), s.subcarriers
     for start in range(0, s.length, p.BAND):
         for n in range(start, min(start + p.BAND, s.length) if means[start] > limit else start):
             s.subcarriers -= v[AXIS, 0, n] > 0
@@ -155,8 +158,8 @@ def make_rows(s: Record, v: HostArray, data: HostArray, kind: int, first: int) -
                 _follow(s, v, s.rows, live, count, angle)
                 s.rows += 1
 
-    spectrum(s, v)
-    _keep(v, math.inf)
-    s.subcarriers = _keep(v, outlier_limit(v))
-    _apply_mask(s, v)
+    highest, limit = spectrum(s, v, False)
+    s.subcarriers = _keep(v, limit)
+    if highest > limit:
+        _apply_mask(s, v)
     return energy

@@ -13,7 +13,7 @@ import numpy as np
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.host import lanes
 from warpband._runtime.jit import helper, inline
-from warpband._runtime.simd import Vector, fma, fnma, load, reduce_sum, splat, store
+from warpband._runtime.simd import Vector, fma, fnma, join, load, reduce_sum, splat, store
 from warpband.prach._detection import _plan as p
 from warpband.prach._tables import PREAMBLES
 
@@ -21,6 +21,7 @@ Record: TypeAlias = Any
 Pair: TypeAlias = tuple[Vector, Vector]
 
 LANES = lanes(np.float32)
+WIDE = 2 * LANES
 MOMENTS = 8
 MAX_IMAGES = 5
 
@@ -47,7 +48,11 @@ STATE = np.dtype(
         ("peak", "f8"),  # The highest of this search so far, as the rows' summed share...
         ("peak_root", "i8"),  # ...its root, or -1...
         ("peak_lag", "f8"),  # ...and its lag.
-        ("bounds", "f8", PREAMBLES),  # The most that each root's peak is expected to be.
+        (
+            "bounds",
+            "f8",
+            PREAMBLES,
+        ),  # The most that each root's peak can be; 0 once it is searched.
         ("scale", "f8", p.MAX_ROWS),  # The power that one unit of a row's energy stands for.
         ("energy", "f8", p.MAX_ROWS),
         ("removed", "f8", PREAMBLES),  # The energy of each preamble's paths, for a subcarrier.
@@ -65,6 +70,13 @@ def get(v: HostArray, slot: int, n: int) -> Pair:
 
 
 @inline
+def get_two(v: HostArray, slot: int, n: int) -> Pair:
+    """WIDE values, which keep two chains of a sum going at once."""
+    low, high = get(v, slot, n), get(v, slot, n + LANES)
+    return join(low[0], high[0]), join(low[1], high[1])
+
+
+@inline
 def put(v: HostArray, slot: int, n: int, z: Pair) -> None:
     at = 2 * slot * v.shape[2] + n
     store(v, at, z[0])
@@ -77,8 +89,14 @@ def zero() -> Vector:
 
 
 @inline
-def spread(z: complex) -> Pair:
-    return splat(np.float32(z.real)), splat(np.float32(z.imag))
+def spread_two(z: complex) -> Pair:
+    re, im = splat(np.float32(z.real)), splat(np.float32(z.imag))
+    return join(re, re), join(im, im)
+
+
+@inline
+def plus(a: Pair, b: Pair) -> Pair:
+    return a[0] + b[0], a[1] + b[1]
 
 
 @inline
@@ -109,18 +127,33 @@ def squared(z: complex) -> float:
 @helper
 def dot(v: HostArray, a: int, b: int) -> complex:
     """The sum of ``a`` times the conjugate of ``b``."""
-    re, im = zero(), zero()
-    for n in range(0, v.shape[2], LANES):
-        z = times_conjugate(get(v, a, n), get(v, b, n))
-        re, im = re + z[0], im + z[1]
-    return complex(np.float64(reduce_sum(re)), np.float64(reduce_sum(im)))
+    total = spread_two(0j)
+    for n in range(0, v.shape[2], WIDE):
+        total = plus(total, times_conjugate(get_two(v, a, n), get_two(v, b, n)))
+    return complex(np.float64(reduce_sum(total[0])), np.float64(reduce_sum(total[1])))
 
 
 @helper
-def add_multiple(v: HostArray, target: int, factor: complex, source: int) -> None:
-    weight = spread(factor)
-    for n in range(0, v.shape[2], LANES):
-        put(v, target, n, times_plus(get(v, source, n), weight, get(v, target, n)))
+def add_multiple(v: HostArray, target: int, factor: complex, source: int) -> float:
+    """Add a multiple of one slot to another. Returns the energy of the result."""
+    weight, energy = spread_two(factor), join(zero(), zero())
+    for n in range(0, v.shape[2], WIDE):
+        z = times_plus(get_two(v, source, n), weight, get_two(v, target, n))
+        put(v, target, n, z)
+        energy += power(z)
+    return float(reduce_sum(energy))
+
+
+@helper
+def set_multiple(v: HostArray, target: int, factor: float, source: int) -> float:
+    """Set one slot to a multiple of another, or of itself. Returns the energy of the result."""
+    energy = join(zero(), zero())
+    for n in range(0, v.shape[2], WIDE):
+        re, im = get_two(v, source, n)
+        z = re * factor, im * factor
+        put(v, target, n, z)
+        energy += power(z)
+    return float(reduce_sum(energy))
 
 
 @helper
@@ -134,12 +167,12 @@ def make_template(s: Record, v: HostArray, roots: HostArray, root: int, lag: flo
     """Put a root at ``lag`` into TEMPLATE."""
     angle = -2 * math.pi * lag / s.length
     phase, step = cmath.rect(1.0, -angle * (s.length - 1) / 2), cmath.rect(1.0, angle)
-    for lane in range(LANES):
+    for lane in range(WIDE):
         v[TEMPLATE, 0, lane], v[TEMPLATE, 1, lane] = phase.real, phase.imag
         phase *= step
-    ramp, stride = get(v, TEMPLATE, 0), spread(cmath.rect(1.0, angle * LANES))
-    for n in range(0, v.shape[2], LANES):
-        put(v, TEMPLATE, n, times(get(roots, root, n), ramp))
+    ramp, stride = get_two(v, TEMPLATE, 0), spread_two(cmath.rect(1.0, angle * WIDE))
+    for n in range(0, v.shape[2], WIDE):
+        put(v, TEMPLATE, n, times(get_two(roots, root, n), ramp))
         ramp = times(ramp, stride)
 
 

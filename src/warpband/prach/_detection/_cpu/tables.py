@@ -9,11 +9,10 @@ from warpband._runtime.arrays import HostArray
 from warpband._runtime.host import aligned_zeros
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cpu import transform as tr
-from warpband.prach._detection._cpu.state import LANES
-from warpband.prach._detection._cpu.transform import SIZE, WIDE
+from warpband.prach._detection._cpu.state import LANES, WIDE
+from warpband.prach._detection._cpu.transform import SIZE
 
 _GUARD = 1.0  # Lags that are screened to each side of a window.
-_NARROW = 0.14  # Up to this share of the lags, aliases have under 0.5 % of their power.
 _NARROW_PASSES = 8  # A full search that takes fewer transforms for a row is not worth avoiding.
 
 
@@ -26,7 +25,7 @@ class Layout(NamedTuple):
     """
 
     table: HostArray
-    """``[groups * images, length, WIDE]``: points, which hold the conjugate roots by lane."""
+    """``[groups * images, length, WIDE]``: the conjugate roots by lane, for ``correlate``."""
     turns: HostArray
     """Slots that hold the conjugate of each turn."""
     order: HostArray
@@ -66,12 +65,19 @@ def padded(shape: p.Shape) -> int:
 def tables_for(plan: p.Plan) -> Tables:
     shape = plan.shape
     images = [np.roll(plan.roots, k, axis=1) for k in range(-shape.reach, shape.reach + 1)]
+    slots = _slots(shape, plan.roots)
     every, one = _layout(shape, np.array(images)), _one_root(shape)
     passes = len(every.table) * len(every.turns)
+    if len(plan.roots) == 1 and not shape.reach and len(one.turns) == 1:
+        every = one._replace(turns=slots)
     by_tones = passes > 1 and not shape.reach and len(one.turns) == 1
     tones = _tones(plan.roots[: None if by_tones else 0], one)
     window = _window(plan, by_tones and passes >= _NARROW_PASSES)
-    return Tables(plan.cell, _slots(shape, plan.roots), _leakage(shape), every, one, tones, window)
+    return Tables(plan.cell, slots, _leakage(shape), every, one, tones, window)
+
+
+def _grid(shape: p.Shape) -> int:
+    return -(-shape.transform_size // SIZE) * SIZE
 
 
 def _slots(shape: p.Shape, values: HostArray) -> HostArray:
@@ -99,16 +105,15 @@ def _by_lane(values: HostArray) -> HostArray:
 
 
 def _layout(shape: p.Shape, roots: HostArray) -> Layout:
-    """For ``[images, count, length]``, on a grid that is rounded up to a multiple of SIZE."""
-    images, count, length = roots.shape
-    grid = -(-shape.transform_size // SIZE) * SIZE
+    """The cheapest for ``[images, count, length]``."""
+    (images, count, length), grid = roots.shape, _grid(shape)
 
     def size_for(share: int) -> int:
         return min(SIZE, (grid & -grid) // share)
 
     def cost(share: int) -> int:
-        size = size_for(share)
-        return -(-count * share // WIDE) * grid // (size * share) * (length + 4 * size)
+        size, groups = size_for(share), -(-count * share // WIDE)
+        return int(groups * grid // (size * share) * (length + 4 * size))
 
     shares = [1 << i for i in range(WIDE.bit_length()) if size_for(1 << i) >= tr.MIN_SIZE]
     share = min(shares, key=cost)
@@ -121,7 +126,13 @@ def _layout(shape: p.Shape, roots: HostArray) -> Layout:
 
 @functools.lru_cache(maxsize=64)
 def _one_root(shape: p.Shape) -> Layout:
-    return _layout(shape, np.ones((1, 1, shape.length), complex))
+    layout = _layout(shape, np.ones((1, 1, shape.length), complex))
+    size, share = len(layout.order), layout.share
+    factors = np.r_[:size, size : shape.length : size]
+    if len(factors) >= shape.length:
+        return layout
+    turns = np.exp(2j * np.pi * np.outer(range(share), factors) / _grid(shape))
+    return layout._replace(table=_by_lane((turns / np.where(factors < size, tr.BOOST, 1))[None]))
 
 
 def _tones(roots: HostArray, one: Layout) -> HostArray:
@@ -133,15 +144,15 @@ def _tones(roots: HostArray, one: Layout) -> HostArray:
 
 def _window(plan: p.Plan, wanted: bool) -> Window:
     length, cell = plan.shape.length, plan.cell[0]
-    grid, filtered = 2 * SIZE * tr.DECIMATION, length + tr.FILTER_ORDER * tr.DECIMATION
+    grid, filtered = tr.NEAR_GRID, length + tr.FILTER_ORDER * tr.DECIMATION
     half = ((cell["window"] + p.EARLY) / 2 + _GUARD) / length
-    narrow = 2 * half <= _NARROW and filtered <= grid // 2 and not cell["shift"].any()
+    narrow = 2 * half <= tr.NARROW and filtered <= grid // 2 and not cell["shift"].any()
     roots = plan.roots[: None if wanted and narrow else 0]
     table = _by_lane(np.pad(roots.conj(), [(0, 0), (0, -length % tr.DECIMATION)])[None])
 
     middle = round((cell["window"] - p.EARLY) / 2 / length * grid) / grid
     centre = np.exp(-2j * np.pi * middle * np.arange(length))
-    lags = ((2 * tr.output_order(SIZE) + np.arange(2)[:, None] + SIZE) % (2 * SIZE) - SIZE) / grid
+    lags = tr.NEAR_LAGS / grid
     droop = (np.sinc(tr.DECIMATION * lags) / np.sinc(lags)) ** (2 * tr.FILTER_ORDER)
     weights = (abs(lags) <= half) / (droop * tr.UNIT)
     return Window(table, _slots(plan.shape, centre[None]), weights.astype(np.float32))
