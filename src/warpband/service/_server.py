@@ -88,7 +88,7 @@ class Server:
 
     @property
     def stats(self) -> dict[tuple[prach.Config, int], prach.Stats]:
-        """By ``(config, ports)``. The latencies are the detector's, without the way to a client."""
+        """By ``(config, ports)``. A latency runs from taking a request to writing its answer."""
         return {identity: cell.stats for identity, cell in self._cells.by_identity.copy().items()}
 
     @property
@@ -98,7 +98,8 @@ class Server:
 
     def wait(self) -> None:
         """Return when the server is closed, or raise ``BackendError`` if it fails."""
-        self._ended.wait()
+        while not self._ended.wait(1):  # Or a signal that reaches another thread goes unhandled.
+            pass
         if self._failure is not None:
             raise BackendError(f"the server has stopped: {self._failure}") from self._failure
 
