@@ -98,8 +98,8 @@ def _moving(name: str, words: int, *ways: tuple[Data, Data]) -> Case:
 
     def check(_: object) -> Figures:
         for move in moves:
-            some = (arrays.to_host(array[::-_CHECKED_EVERY]) for array in move)
-            require(np.array_equal(*some), "the copy differs")
+            copied, original = (arrays.to_host(array[::-_CHECKED_EVERY]) for array in move)
+            require(np.array_equal(copied, original), "the copy differs")
         return {}
 
     return Case(
