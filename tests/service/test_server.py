@@ -123,9 +123,10 @@ def test_it_sleeps_when_idle_unless_told_not_to(name, spin_s, sleeps):
         service.Server(name, cells=[(s.CHEAP, 1)], spin_s=spin_s, core=core, backend="cpu"),
         s.RawClient(name) as client,
     ):
-        assert client.ask(s.request(), s.numbered()[3][1].tobytes()) == (s.OK, [3])
-        s.until(client.server_sleeps) if sleeps else time.sleep(0.3)
-        assert client.server_sleeps() == sleeps
+        for _ in range(2):  # Before its first occasion, and after.
+            s.until(client.server_sleeps) if sleeps else time.sleep(0.2)
+            assert client.server_sleeps() == sleeps
+            assert client.ask(s.request(), s.numbered()[3][1].tobytes()) == (s.OK, [3])
 
 
 def test_rehearsals_change_no_answer_and_no_count(name, connect, monkeypatch):

@@ -75,7 +75,10 @@ class Loop:
             if index < 0:
                 if self._stopping:
                     return
-                self._idle() if index == poll.IDLE else self._chores()
+                if index == poll.IDLE:
+                    self._idle()
+                else:
+                    self._chores()
                 index = poll.NONE
                 continue
             cell = known(request()) or self._admit(index, request())
@@ -139,7 +142,7 @@ class Loop:
             self._chores()
         elif self._asleep:
             self._bell.wait(_CHORES_S)
-        elif now - self._busy_at >= self._spin_s:
+        elif now - self._busy_at > self._spin_s:
             self._set_asleep(True)
         elif self._latest:
             self._latest.rehearse()
