@@ -10,11 +10,10 @@ using Word = unsigned long long;
 constexpr Word BLANK = ~0ull;
 constexpr int PATIENCE = 16;  // Looks at the tickets before a block takes another.
 constexpr int MAX_TASKS = 96;
-constexpr int COPIES = 8;  // Of the keys, so that few blocks watch the same line.
 constexpr int SUM_WORDS = sizeof(PortSums) / sizeof(Word);
 
 struct Board {
-  Word keys[2][COPIES][MAX_TASKS];
+  Word keys[2][MAX_TASKS];
   Word ports_and_rows[PORTS * SUM_WORDS + MAX_ROWS * LENGTH];
   Word tickets;  // Those taken, less one.
 };
@@ -93,7 +92,7 @@ __device__ inline Key meet(Board& board, const Tasks& own, unsigned& round, KeyO
 #pragma unroll 1
   for (int i = 0; i < own.count; ++i) {
     const Key key = key_of(own.list[i]);
-    if (threadIdx.x < COPIES) post(keys[threadIdx.x][own.list[i]], key | stamp);
+    if (threadIdx.x == 0) post(keys[own.list[i]], key | stamp);
   }
   __syncwarp();
   if (warp() == 0) {
@@ -102,7 +101,7 @@ __device__ inline Key meet(Board& board, const Tasks& own, unsigned& round, KeyO
       late = false;
 #pragma unroll
       for (int i = 0, task = lane(); i < MAX_TASKS / 32; ++i, task += 32)
-        words[i] = task < gridDim.x ? peek(keys[blockIdx.x % COPIES][task]) ^ stamp : 0;
+        words[i] = task < gridDim.x ? peek(keys[task]) ^ stamp : 0;
       for (const Word word : words) late |= unsigned(word) >> FREE_BIT;
     }
     for (const Word word : words) top = word > top ? word : top;
