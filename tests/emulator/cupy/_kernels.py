@@ -25,6 +25,8 @@ _ONE_AT_A_TIME = threading.Lock()
 class RawModule:
     def __init__(self, code, options=()):
         code = re.sub(r"#include <cuda_\w+\.h>", "", code)
+        # Only the kernel that is asked for is then compiled.
+        code = code.replace('extern "C" __global__', "static")
         self._code = re.sub(
             r"extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];",
             r"\1*& \2 = (\1*&)emulator::dynamic_shared;",

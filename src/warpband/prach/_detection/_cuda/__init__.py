@@ -90,15 +90,16 @@ class CudaEngine(Engine):
             self._staging[...] = occasion  # Nothing moves if that is where it lies.
             done = self._done
             done[0] = 0
-            self._launch(self._stream)
-            for _ in self._looks:
-                if done[0]:
-                    break
-            else:
+            try:
+                self._launch(self._stream)
+                for _ in self._looks:
+                    if done[0]:
+                        break
+                else:
+                    self._wait()
+            except BaseException:  # After Ctrl-C, this result must not be taken for the next one.
                 self._stream.synchronize()
-                while not done[0]:
-                    self._further.launch(self._stream)
-                    self._stream.synchronize()
+                raise
         return self._row.values, self._row.found[0]
 
     def detect_batch(
@@ -131,6 +132,12 @@ class CudaEngine(Engine):
         else:
             compute([self._readable(occasions), *map(cp.asarray, jobs)], [table])
         return table
+
+    def _wait(self) -> None:
+        self._stream.synchronize()
+        while not self._done[0]:
+            self._further.launch(self._stream)
+            self._stream.synchronize()
 
     def _readable(self, occasions: Array) -> Array:
         array = self._gpu.contiguous("occasion", occasions)

@@ -82,6 +82,8 @@ class _Module:
         self.at_once = 16 * THREADS // shape.transform_size
         """Transforms in a block."""
         self._terms = shape.ports * shape.images
+        self.warps_rest = self._terms == 1 and shape.transform_size <= 512
+        """Whether warps that have no root skip the search."""
         self.shared, self.workspace_bytes = self.ask("sizes", 2)
 
     @functools.cached_property
@@ -110,9 +112,12 @@ class _Module:
 
         return min((1 << i for i in range(self.at_once.bit_length())), key=rounds)
 
+    def roots_at_once(self, lanes: int) -> int:
+        return self.at_once * (2 if self._terms == 1 else 1) // lanes
+
     def blocks(self, roots: int, lanes: int) -> int:
         """The blocks that search these roots in one round."""
-        return -(-roots * lanes // (self.at_once * (2 if self._terms == 1 else 1)))
+        return -(-roots // self.roots_at_once(lanes))
 
 
 class Route(NamedTuple):
@@ -179,9 +184,11 @@ class Launches:
         if self._board is None:
             self._board = cp.full(module.ask("board_size", 1), 0xFF, np.uint8)
         lanes = module.row_lanes(roots, min(self._gpu.multiprocessors, _TASKS))
-        tasks = max(module.blocks(roots, lanes), self._shape.ports) + 1
+        # Where it can, half of each block rests, and leaves the other half all the issue slots.
+        each = module.roots_at_once(lanes) // (2 if module.warps_rest else 1)
+        tasks = max(-(-roots // each), self._shape.ports) + 1
         launch, memory = module.launcher("detect_as_team", tasks), (module.workspace, self._board)
-        return Route(lambda samples, job, out: launch(samples, job, *memory, out, lanes))
+        return Route(lambda samples, job, out: launch(samples, job, *memory, out, each, lanes))
 
     def _in_passes(self, roots: int) -> Route:
         module = self._module("passes.cu")

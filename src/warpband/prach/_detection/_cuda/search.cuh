@@ -141,8 +141,11 @@ __device__ inline Key search(const Occasion& o, int first, int end, int row_lane
   Key best = 0;
 #pragma unroll 1
   for (int base = first; base < end; base += ROOTS_AT_ONCE >> shift) {
-    const int root = min(base + (transform >> shift), end - 1);
-    const Key key = TWO_ROOTS ? peak_of_two(o, root, min(root + TRANSFORMS, end - 1), hopeful)
+    const int own = base + (TWO_ROOTS ? 2 * transform : transform >> shift),
+              root = min(own, end - 1);
+    // Short transforms of two roots meet no barrier of the block, so a warp with none can rest.
+    if (TWO_ROOTS && SPAN <= 32 && base + 2 * (warp() * 32 / SPAN) >= end) break;
+    const Key key = TWO_ROOTS ? peak_of_two(o, root, min(own + 1, end - 1), hopeful)
                               : peak_of_one(o, root, row_lanes, hopeful);
     best = key > best ? key : best;
   }

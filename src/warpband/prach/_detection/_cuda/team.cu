@@ -56,8 +56,8 @@ __device__ inline void share_turns(const Occasion& o, Board& board, const Tasks&
 }
 
 __device__ inline void make_passes(const Occasion& o, Board& board, const Tasks& own, float* result,
-                                   int row_lanes) {
-  const int roots = ROOTS_AT_ONCE / row_lanes, scribe = gridDim.x - 1;
+                                   int roots, int row_lanes) {
+  const int scribe = gridDim.x - 1;
   unsigned round = 0;
   int reported = -1;  // Which state the host has. Any change to the result changes this number.
   const auto progress = [&] {
@@ -81,9 +81,10 @@ __device__ inline void make_passes(const Occasion& o, Board& board, const Tasks&
   announce(result);
 }
 
+// The grid has a block for each task, and a task searches this many `roots`.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     detect_as_team(const void* input, const Job* jobs, Workspace* global, Board* board,
-                   float* result, int row_lanes) {
+                   float* result, int roots, int row_lanes) {
   __shared__ PortSums ports[PORTS];
   __shared__ Tasks own;
   const Job job = *jobs;
@@ -100,7 +101,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x < CELL_WORDS) ((Word*)&o.shared.cell)[threadIdx.x] = cell;
     prepare(o, ports,
             [&](float angle) { share_turns(o, *board, own, input, job.kind, ports, angle); });
-    make_passes(o, *board, own, result, row_lanes);
+    make_passes(o, *board, own, result, roots, row_lanes);
   }
   leave(*board, *global);
 }
