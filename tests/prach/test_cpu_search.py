@@ -7,6 +7,7 @@ import pytest
 
 from prach_support import LONG, SHORT, ue
 from warpband import prach, sim
+from warpband.prach._sequences import roots_and_shifts
 
 replace = dataclasses.replace
 NARROW, WIDE = (replace(config, zero_correlation_zone=0) for config in (LONG, SHORT))
@@ -71,6 +72,14 @@ def test_a_ue_beyond_a_narrow_window_is_removed(snr_db):
     ues = ue(NARROW, 8, snr_db, 400.3), ue(NARROW, 50, -13, 20)
     detected = _agreed(NARROW, _draws(NARROW, *ues, ports=2, count=4))
     np.testing.assert_array_equal(np.nonzero(detected)[1], [50] * 4)
+
+
+def test_a_ue_beyond_a_narrow_window_whose_offset_cancels_its_tone():
+    config = replace(NARROW, root_index=0)
+    offset_lags = [pow(root, -1, 839) for root, _ in roots_and_shifts(config)]
+    worst = int(np.argmin(np.abs(np.subtract(offset_lags, 839 / 2))))
+    ues = ue(config, worst, 15, 200, offset_hz=600), ue(config, worst - 2, -12, 20)
+    assert _agreed(config, _draws(config, *ues))[:, worst - 2].all()
 
 
 def test_images_beyond_a_narrow_window_are_removed():

@@ -89,7 +89,7 @@ def _grid_loss(s: Record, one: Layout) -> float:
 def _bound_by_tones(
     s: Record, v: HostArray, work: HostArray, one: Layout, tones: HostArray
 ) -> float:
-    """Set the bounds. Returns the deviation of the noise in them."""
+    """Set the bounds. Returns the deviation of the noise in them, or 0 if tones cannot show."""
     st.clear(v, TAIL)
     for row in range(s.rows):
         weight, at = np.float32(1 / s.energy[row]), 2 * (ROWS + row) * v.shape[2] + 1
@@ -97,8 +97,9 @@ def _bound_by_tones(
             after = load(v, at + n) * weight, load(v, at + n + v.shape[2]) * weight
             z, total = st.times_conjugate(after, st.get(v, ROWS + row, n)), st.get(v, TAIL, n)
             st.put(v, TAIL, n, st.plus(total, z))
-    # Rows with gaps have few neighbours, and their faint tones must not pass for exact ones.
-    energy = max(st.dot(v, TAIL, TAIL).real, st.live_rows(s)[0] / (2 * s.length))
+    energy = st.dot(v, TAIL, TAIL).real
+    if 2 * energy * s.length < st.live_rows(s)[0]:  # Noise has twice this, unless it has gaps.
+        return 0.0
     tr.correlate(s, v, TAIL, energy, one.turns, 0, one.table[0], len(one.order), work, False)
     noise = math.sqrt(energy) / _grid_loss(s, one)
     for root in range(len(tones)):
@@ -142,12 +143,14 @@ def search(
     """
     every, one, roots, rows = tables.every, tables.one, tables.roots, st.live_rows(s)[0]
     s.peak, s.peak_root = -1, -1
+    noise = 0.0
     if len(tables.tones) and not thorough:
+        noise = _bound_by_tones(s, v, work, one, tables.tones)
+    if noise:
         # Where one UE lies outside the windows, there may be more whose tones do not show.
         narrow = len(tables.window.table) > 0 and s.path_count <= _FEW_PATHS
         for index in range(s.path_count):
             narrow = narrow and paths[index].preamble >= 0
-        noise = _bound_by_tones(s, v, work, one, tables.tones)
         tone = _SUSPECT if narrow else _SIGMAS
         if _scan_best(s, v, work, one, roots, (tone + _SIGMAS) * noise):
             return 1.0

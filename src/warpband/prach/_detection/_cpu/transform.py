@@ -183,12 +183,16 @@ def correlate(
     boost = BOOST if length > size else 1
     _quantise(v, slot, factors, factor, boost * _FULL / math.sqrt(length * energy))
     if len(table) < length:
-        for point in range(size):
-            total, n, at = _spread(values, point), point + size, size
+        for point in range(0, size, 2):
+            even, odd = _spread(values, point), _spread(values, point + 1)
+            n, at = point + size, size
             while n < length:
-                total = plus(total, _times(_get(table, at), _spread(values, n)))
+                turn = _get(table, at)
+                even = plus(even, _times(turn, _spread(values, n)))
+                odd = plus(odd, _times(turn, _spread(values, n + 1)))
                 n, at = n + size, at + 1
-            _put(work, FIRST + point, _times(total, _get(table, point)))
+            _put(work, FIRST + point, _times(even, _get(table, point)))
+            _put(work, FIRST + point + 1, _times(odd, _get(table, point + 1)))
     elif length > size:
         at = 0
         for point in range(size):
@@ -229,7 +233,7 @@ def correlate_near(
     zero = splat(np.int16(0)), splat(np.int16(0))
     once = twice = thrice = last = slope = bend = zero
     values, whole = v[SPARE], len(table) // DECIMATION
-    for point in range(SIZE):
+    for point in range(whole + FILTER_ORDER):
         for k in range(DECIMATION):
             if point < whole:
                 n = DECIMATION * point + k
@@ -242,5 +246,8 @@ def correlate_near(
         last, slope, bend = thrice, first, second
         _put(work, FIRST + point, z)
         _put(work, SECOND + point, _times(z, _spread(_TWIDDLES, point)))
+    for point in range(whole + FILTER_ORDER, SIZE):
+        _put(work, FIRST + point, zero)
+        _put(work, SECOND + point, zero)
     _transform(work, SECOND, SIZE, keep, True)
     _transform(work, FIRST, SIZE, keep, True)
