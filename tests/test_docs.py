@@ -25,3 +25,9 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_papers_features_are_where_the_page_says():
+    paths = re.findall(r"\| `([\w/.]+)` \|$", (ROOT / "docs/papers.md").read_text(), re.MULTILINE)
+    assert len(paths) > 20
+    assert [path for path in paths if not (ROOT / "src/warpband" / path).exists()] == []
