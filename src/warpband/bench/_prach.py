@@ -1,6 +1,6 @@
 """PRACH detection: the latency of one occasion, and the rate of a batch.
 
-Every occasion holds one UE at 0 dB, in bfloat16 pairs, as a base station has them.
+Every occasion holds one UE, at 0 dB unless stated, in bfloat16 pairs as a base station has them.
 """
 
 import functools
@@ -41,6 +41,8 @@ def cases(setup: Setup) -> Iterator[Case]:
     yield _batch(setup, count, setup.home)
     if setup.backend == "cuda":
         yield _batch(setup, count, "pinned")
+    for format, snr_db in [("B4", -18), ("0", -14)]:  # A weak UE is more work than a strong one.
+        yield _single(setup, _config(format, 0), 4, snr_db=snr_db)
 
 
 def batched(setup: Setup, factor: int) -> Iterator[Case]:
@@ -76,7 +78,9 @@ def _described(config: prach.Config, ports: int) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _occasions(config: prach.Config, ports: int, count: int) -> tuple[HostArray, HostArray]:
+def _occasions(
+    config: prach.Config, ports: int, count: int, snr_db: float = 0
+) -> tuple[HostArray, HostArray]:
     """The preamble in each occasion, and the samples."""
     searched = len(config.preambles)
     sent = (searched // 3 + np.arange(count)) % searched
@@ -84,12 +88,14 @@ def _occasions(config: prach.Config, ports: int, count: int) -> tuple[HostArray,
     late = np.exp(-2j * np.pi * delay * np.arange(config.length) / config.length)
     rows = np.stack([prach.preamble(config, index) * late for index in sent.tolist()])
     shape = (count, ports, config.symbols, config.length)
-    received = channel.awgn(np.broadcast_to(rows[:, None, None], shape), snr_db=0, seed=1)
+    received = channel.awgn(np.broadcast_to(rows[:, None, None], shape), snr_db=snr_db, seed=1)
     return sent, np.stack([received.real, received.imag], axis=-1).astype(BFLOAT16)
 
 
-def _single(setup: Setup, config: prach.Config, ports: int, in_place: bool = False) -> Case:
-    (sent,), occasions = _occasions(config, ports, 1)
+def _single(
+    setup: Setup, config: prach.Config, ports: int, in_place: bool = False, snr_db: float = 0
+) -> Case:
+    (sent,), occasions = _occasions(config, ports, 1, snr_db)
     name, settings = _described(config, ports)
 
     def build() -> Call:
@@ -113,8 +119,8 @@ def _single(setup: Setup, config: prach.Config, ports: int, in_place: bool = Fal
         if in_place:
             rivals["pinned transfer"] = lambda: _ceilings.transfers(placed(occasions, "pinned"))
     return Case(
-        name=name + ", in place" * in_place,
-        settings=settings,
+        name=name + ", in place" * in_place + f", UE at {snr_db} dB" * bool(snr_db),
+        settings=settings | {"snr_db": snr_db},
         data="pinned" if in_place and setup.backend == "cuda" else "host",
         work=1,
         unit="occasions/s",
