@@ -107,6 +107,12 @@ def test_certainty(backend, algorithm, certain):
     assert not np.isnan(result.llr).any()
 
 
+def test_hard_decisions_at_the_largest_float(fast_backend):
+    bits, _ = blocks(512, 2, 0)
+    llr = np.finfo(np.float32).max * (1 - 2 * turbo.encode(bits).astype(np.float32))
+    assert frame_errors(turbo.Decoder(block_size=512, backend=fast_backend), llr, bits) == 0
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 def test_a_few_values_of_another_size_do_not_set_the_level(backend, factor):
@@ -150,6 +156,14 @@ def test_batches_views_and_lists(backend, batch):
     for result in map(decoder.decode, [view, view.tolist()] if view.size else [view]):
         assert result.iterations.shape == result.crc_ok.shape == result.valid.shape == batch
         np.testing.assert_array_equal(result.bits, np.broadcast_to(bits[0], (*batch, 40)))
+
+
+@pytest.mark.kernels
+def test_a_later_call_leaves_an_earlier_result(backend):
+    (bits, llr), decoder = blocks(512, 2, 4), turbo.Decoder(block_size=512, backend=backend)
+    results = [decoder.decode(block, soft=True) for block in llr]
+    np.testing.assert_array_equal([result.bits for result in results], bits)
+    np.testing.assert_array_equal([result.llr < 0 for result in results], bits)
 
 
 def test_threads_change_nothing():

@@ -5,6 +5,7 @@ import pytest
 
 from turbo_support import blocks, frame_errors
 from warpband import InputError, sim, turbo
+from warpband._runtime.cuda.gpu import Gpu
 from warpband.turbo import Schedule
 
 kernels = pytest.mark.kernels
@@ -31,6 +32,9 @@ def _distance(backend, size, schedule, algorithm, stop=None):
         (1024, 64, 0, False),
         (1024, 16, 41, False),
         (960, 40, 24, True),
+        (960, 24, 32, True),
+        (960, 30, 16, True),
+        (960, 120, 8, True),
         (6144, 512, 4, True),
     ],
 )
@@ -39,6 +43,18 @@ def test_subblocks_and_recovery_are_honoured(
 ):
     schedule = Schedule(subblocks=subblocks, training=training, next_iteration_init=remember)
     assert _distance(fast_backend, size, schedule, algorithm) < rounding
+
+
+@kernels
+def test_a_gpu_with_no_paired_integers_and_little_shared_memory(cupy, monkeypatch):
+    make = Gpu.__init__
+
+    def turing(gpu, *args, **kwargs):
+        make(gpu, *args, **kwargs)
+        gpu.has_dpx, gpu.shared_limit = False, 58 << 10
+
+    monkeypatch.setattr(Gpu, "__init__", turing)
+    assert _distance("cuda", 6144, None, "scaled-max-log", "crc24b") < 0.04
 
 
 @pytest.mark.parametrize(

@@ -117,21 +117,18 @@ class Decoder:
         size, wanted = self.block_size, checks.flag("soft", soft)
         with self._lock, self._engine.active():
             array = arrays.intake("llr", llr, "if")
-            array = array.reshape(0, 3, size + 4) if array.shape == (0,) else array
-            if array.shape[-2:] != (3, size + 4):
+            shape = (0, 3, size + 4) if array.shape == (0,) else array.shape
+            if shape[-2:] != (3, size + 4):
                 raise InputError(
-                    f"llr must be [..., 3, {size + 4}] for block_size {size}, "
-                    f"got {list(array.shape)}"
+                    f"llr must be [..., 3, {size + 4}] for block_size {size}, got {list(shape)}"
                 )
-            batch = array.shape[:-2]
-            blocks = array.reshape(math.prod(batch), 3, size + 4)
+            batch = shape[:-2]
+            blocks = array if array.ndim == 3 else array.reshape(math.prod(batch), 3, size + 4)
             out = self._engine.decode(self._plan, blocks, scale, wanted)
-        if isinstance(array, np.ndarray) and not out.valid.all():
-            raise nan_refusal(f"llr (block {out.valid.argmin()})" if batch else "llr")
-        return Result(
-            bits=out.bits.reshape(*batch, size),
-            iterations=out.iterations.reshape(batch),
-            llr=None if out.llr is None else out.llr.reshape(*batch, size),
-            crc_ok=out.crc_ok.reshape(batch) if self._plan.stop else None,
-            valid=out.valid.reshape(batch),
-        )
+        valid = out.valid
+        if isinstance(array, np.ndarray) and b"\0" in valid.tobytes():  # Quicker than all().
+            raise nan_refusal(f"llr (block {valid.argmin()})" if batch else "llr")
+        fields = out.bits, out.iterations, out.llr, out.crc_ok if self._plan.stop else None, valid
+        if len(batch) == 1:
+            return Result(*fields)
+        return Result(*[a if a is None else a.reshape(batch + a.shape[1:]) for a in fields])

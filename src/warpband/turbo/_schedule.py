@@ -9,6 +9,7 @@ from warpband._runtime.backend import Backend
 
 MAX_SUBBLOCKS = 512
 MIN_LENGTH = 8
+TUNED_SUBBLOCKS = 128  # The most that the tuned CUDA kernel has registers for.
 _CPU_SUBBLOCKS, _CPU_LENGTH = 32, 96
 # With few parity bits a trellis forgets its start slowly. Up to each code rate: the training, and
 # the subblock length on the GPU, past which the error rate hardly falls.
@@ -78,9 +79,9 @@ def resolve(
     if asked.subblocks is not None:
         count = divisions(size, asked.subblocks)[-1]
     elif backend == "cuda":  # Lengths that are no multiple of 8 cost the kernel some speed.
-        count = min(
-            divisions(size), key=lambda n: abs(size / n - length) + 8 * (size % (8 * n) > 0)
-        )
+        cost = 16 if size % 64 == 0 else 8  # Enough to prefer 64 stages, where those divide it.
+        allowed = divisions(size, TUNED_SUBBLOCKS)
+        count = min(allowed, key=lambda n: abs(size / n - length) + cost * (size % (8 * n) > 0))
     else:  # Powers of two fill the lanes. The choice is the same at every vector width.
         fitting = divisions(size, min(_CPU_SUBBLOCKS, max(size // _CPU_LENGTH, 1)))
         count = max(n for n in fitting if n.bit_count() == 1)

@@ -37,6 +37,14 @@ def address(array: Array) -> np.uint64:
     return np.uint64(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
+def by_value(array: HostArray) -> HostArray:
+    """A contiguous host array as a kernel's struct argument.
+
+    It has no fields, whose description CuPy would ask for at each launch, at some 10 us.
+    """
+    return array.view(f"V{array.nbytes}")
+
+
 class Scratch:
     """GPU (or pinned) memory that grows to the largest size asked of it, and is then reused."""
 

@@ -12,7 +12,7 @@ from warpband._runtime import arrays
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu, Kernel
-from warpband._runtime.cuda.memory import address
+from warpband._runtime.cuda.memory import address, by_value
 from warpband._runtime.cuda.pipeline import Pipeline
 from warpband._runtime.cuda.program import Program
 from warpband.dpd import _basis, _samples
@@ -86,7 +86,7 @@ def _layout(plan: Plan, branches: int, source: Format, sink: Format, in_argument
     # More turns spread the cost of loading the coefficients, but scatter the memory accesses.
     if "complex64" in (source, sink):
         blocks = 8 if in_argument or plan.width <= 6 else 5
-        return _Layout(False, 4, blocks, 2 if plan.width <= 8 else 3)
+        return _Layout(False, 4, blocks, 2 if plan.width <= 6 else 3)
     return _Layout(False, 8, 4 + (plan.width <= 16) + bool(in_argument), max(plan.width // 2, 2))
 
 
@@ -154,8 +154,7 @@ class Engine:
         antennas, self._branches = tables.sources.shape
         self._room = _in_argument(self._plan, antennas, self._branches, self._gpu.argument_limit)
         if self._room:
-            padded = np.resize(tables.coefficients, self._room * self._plan.width)
-            table = padded.view(f"V{padded.nbytes}")
+            table = by_value(np.resize(tables.coefficients, self._room * self._plan.width))
         else:
             table = cp.asarray(tables.coefficients)
         uploaded = map(cp.asarray, (tables.sources, tables.limits))

@@ -15,7 +15,15 @@
 #include "samples.cuh"
 
 // Those up to HORNER take a coefficient, and it and the next an envelope; two take a factor.
-enum Operation { START_GAIN, START_POLYNOMIAL, HORNER, ADD_TO_GAIN, MULTIPLY, ADD_TO_SUM, ADD_GAIN };
+enum Operation {
+  START_GAIN,
+  START_POLYNOMIAL,
+  HORNER,
+  ADD_TO_GAIN,
+  MULTIPLY,
+  ADD_TO_SUM,
+  ADD_GAIN
+};
 struct Step {
   int operation, slot, age;
   int power;  // Of the envelope. For a complex factor, 1 takes the conjugate.
@@ -65,10 +73,12 @@ struct Window {
     if (origin >= 0 && origin + TILE + HALO <= row.samples) {
 #pragma unroll
       for (int turn = 0; turn < TURNS; ++turn)
-        fetched[turn] = decode(row.block[origin + min(thread + turn * THREADS, TILE + HALO - 1)], scale);
+        fetched[turn] =
+            decode(row.block[origin + min(thread + turn * THREADS, TILE + HALO - 1)], scale);
     } else {
 #pragma unroll
-      for (int turn = 0; turn < TURNS; ++turn) fetched[turn] = row.at(origin + thread + turn * THREADS, scale);
+      for (int turn = 0; turn < TURNS; ++turn)
+        fetched[turn] = row.at(origin + thread + turn * THREADS, scale);
     }
     if (BRANCHES > 1) __syncthreads();  // The last branch's tile may still be in use.
 #pragma unroll
@@ -82,7 +92,9 @@ struct Window {
     __syncthreads();
     samples = tile + thread, levels = tile_levels + thread;
   }
-  __device__ static int cell(unsigned position) { return position % RUN * COLUMNS + position / RUN; }
+  __device__ static int cell(unsigned position) {
+    return position % RUN * COLUMNS + position / RUN;
+  }
   __device__ float2 sample(int index) const { return samples[cell(index)]; }
   __device__ float level(int index) const { return levels[cell(index)]; }
 };
@@ -100,7 +112,8 @@ struct Window {
     if (whole) {
       uint4 packets[PACKETS];
 #pragma unroll
-      for (int i = 0; i < PACKETS; ++i) packets[i] = __ldg((const uint4*)(row.block + first - HALO) + i);
+      for (int i = 0; i < PACKETS; ++i)
+        packets[i] = __ldg((const uint4*)(row.block + first - HALO) + i);
       INPUT raw[HALO + RUN];
       memcpy(raw, packets, sizeof raw);
 #pragma unroll
@@ -123,7 +136,9 @@ struct Coefficients {
     for (int i = 0; i < SLOTS / 2; ++i)
       pairs[i] = table[i], leading[i] = table[i + (IN_ARGUMENT ? threadIdx.y : 0)];
   }
-  __device__ float4 pair(int index, bool leads) const { return leads ? leading[index] : pairs[index]; }
+  __device__ float4 pair(int index, bool leads) const {
+    return leads ? leading[index] : pairs[index];
+  }
 };
 #endif
 
@@ -137,7 +152,8 @@ __device__ inline float2 multiply_add(float2 a, float b, float2 c) {
 
 // Steps FROM to TO of the program. Halving the range keeps the templates' depth small.
 template <int FROM, int TO>
-__device__ __forceinline__ void run(const Window& window, const Coefficients& table, Registers& state) {
+__device__ __forceinline__ void run(const Window& window, const Coefficients& table,
+                                    Registers& state) {
   if constexpr (TO - FROM > 1) {
     run<FROM, (FROM + TO) / 2>(window, table, state);
     run<(FROM + TO) / 2, TO>(window, table, state);
@@ -155,8 +171,10 @@ __device__ __forceinline__ void run(const Window& window, const Coefficients& ta
       else if constexpr (step.operation == START_POLYNOMIAL) polynomial = coefficient;
       else if constexpr (step.operation == ADD_GAIN) sum = sum + gain;
       else if constexpr (step.operation <= ADD_TO_GAIN) {
-        const float envelope = raised<ODD ? step.power : step.power / 2>(window.level(HALO + r - step.age));
-        if constexpr (step.operation == HORNER) polynomial = multiply_add(polynomial, envelope, coefficient);
+        const float envelope =
+            raised<ODD ? step.power : step.power / 2>(window.level(HALO + r - step.age));
+        if constexpr (step.operation == HORNER)
+          polynomial = multiply_add(polynomial, envelope, coefficient);
         else gain = multiply_add(polynomial, envelope, gain);
       } else {
         const float2 x = window.sample(HALO + r - step.age), factor = step.power ? conjugate(x) : x;
@@ -183,11 +201,11 @@ struct Table {
 #define BOUNDS __launch_bounds__(THREADS, BLOCKS)
 #endif
 
-extern "C" __global__ void BOUNDS predistort(
-    const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, int turns, float scale,
-    const __grid_constant__ Table all, const int* __restrict__ sources,
-    const float* __restrict__ limits, const float2* __restrict__ history,
-    float2* __restrict__ next_history, unsigned long long* clipped) {
+extern "C" __global__ void BOUNDS
+predistort(const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, int turns,
+           float scale, const __grid_constant__ Table all, const int* __restrict__ sources,
+           const float* __restrict__ limits, const float2* __restrict__ history,
+           float2* __restrict__ next_history, unsigned long long* clipped) {
   const int antenna = blockIdx.y;
   const auto row_of = [&](int source) {
     return Row{input + (size_t)source * samples, history + source * SPAN, samples};

@@ -11,7 +11,9 @@ struct alignas(16) Packet {
 };
 
 __device__ inline float2 decode(float2 sample, float scale) { return sample * scale; }
-__device__ inline float2 decode(__half2 sample, float scale) { return __half22float2(sample) * scale; }
+__device__ inline float2 decode(__half2 sample, float scale) {
+  return __half22float2(sample) * scale;
+}
 __device__ inline float2 decode(short2 sample, float scale) {
   return make_float2(sample.x, sample.y) * (scale / FULL_SCALE);
 }

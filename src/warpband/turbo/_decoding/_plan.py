@@ -63,7 +63,7 @@ class Output(NamedTuple):
 
     bits: Array
     status: Array
-    llr: Array
+    llr: Array = None
 
     @classmethod
     def empty(

@@ -12,28 +12,41 @@ struct Input {
     return llr_at(values, kind, block * 3 * (size + 4) + at);
   }
 
-  // Call use(quad, four values) for every `step`th group of four, with several loads in flight.
-  template <typename Use>
-  __device__ void visit(long long block, int first, int step, Use use) const {
-    if (kind == 0) visit_as((const float4*)values + block * quads(), first, step, use);
-    else if (kind == 1) visit_as((const short4*)values + block * quads(), first, step, use);
-    else visit_as((const char4*)values + block * quads(), first, step, use);
+  // Call use(quad, values[4][N]) for every `step`th group of four before `end`, in N blocks at once
+  // and with IN_FLIGHT groups on their way. To fill the last batch, zeros from past `end` may
+  // follow.
+  template <int IN_FLIGHT, int N, typename Use>
+  __device__ void visit(const int (&blocks)[N], int first, int end, int step, Use use) const {
+#pragma unroll 1
+    for (int start = first; start < end; start += IN_FLIGHT * step) {
+      float loaded[IN_FLIGHT][4][N];
+      if (kind == 0) read<float4, float4>(blocks, start, end, step, loaded);
+      else if (kind == 1) read<short4, uint2>(blocks, start, end, step, loaded);
+      else read<char4, unsigned>(blocks, start, end, step, loaded);
+#pragma unroll
+      for (int i = 0; i < IN_FLIGHT; ++i) use(start + i * step, loaded[i]);
+    }
   }
 
-  template <typename Quad, typename Use>
-  __device__ void visit_as(const Quad* source, int first, int step, Use use) const {
-    constexpr int IN_FLIGHT = 10;
-    for (int start = first; start < quads(); start += IN_FLIGHT * step) {
-      Quad loaded[IN_FLIGHT];
+  template <typename Quad, typename Words, int IN_FLIGHT, int N>
+  __device__ void read(const int (&blocks)[N], int start, int end, int step,
+                       float (&loaded)[IN_FLIGHT][4][N]) const {
+    Words raw[IN_FLIGHT][N] = {};
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = source[min(start + i * step, quads() - 1)];
+    for (int i = 0; i < IN_FLIGHT; ++i)
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) {
-        const float four[] = {float(loaded[i].x), float(loaded[i].y), float(loaded[i].z),
-                              float(loaded[i].w)};
-        if (start + i * step < quads()) use(start + i * step, four);
+      for (int j = 0; j < N; ++j)
+        if (start + i * step < end)
+          raw[i][j] =
+              ((const Words*)values + (long long)blocks[j] * quads())[unsigned(start + i * step)];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; ++i)
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        const Quad quad = same_bits<Quad>(raw[i][j]);
+        loaded[i][0][j] = quad.x, loaded[i][1][j] = quad.y;
+        loaded[i][2][j] = quad.z, loaded[i][3][j] = quad.w;
       }
-    }
   }
 
   // Tail bit 0 to 11: x, z, x, z, x, z of the first encoder, then of the second.
@@ -46,9 +59,14 @@ constexpr float RANGE = EXACT ? LOG_MAP_RANGE : 1;
 constexpr float CHANNEL_CLIP = CHANNEL_LIMIT * RANGE, EXTRINSIC_CLIP = EXTRINSIC_LIMIT * RANGE;
 constexpr float IMPOSSIBLE = -1000 * RANGE;
 
-// NaN becomes zero.
+// A value over the limit on it, from -1 to 1. NaN becomes zero.
+__device__ inline float share_of_clip(float value, float gain) {
+  const float factor = gain * (1 / CHANNEL_CLIP);
+  return __saturatef(fmaf(value, factor, 0)) - __saturatef(fmaf(value, -factor, 0));
+}
+
 __device__ inline float scaled(float value, float gain) {
-  return value == value ? fminf(fmaxf(value * gain, -CHANNEL_CLIP), CHANNEL_CLIP) : 0;
+  return CHANNEL_CLIP * share_of_clip(value, gain);
 }
 
 __device__ inline float best(float a, float b) {
@@ -57,12 +75,14 @@ __device__ inline float best(float a, float b) {
 
 // The sum over this thread's team, in a fixed order, so that a block always gets the same gain.
 __device__ inline float4 team_sum(float4 own, int member, int members, float4* scratch) {
+  const int step = members % 32 ? 1 : 32;
+  if (step > 1) own = {warp_sum(own.x), warp_sum(own.y), warp_sum(own.z), warp_sum(own.w)};
   __syncthreads();
   scratch[threadIdx.x] = own;
   __syncthreads();
   float4 sum = {};
 #pragma unroll 4
-  for (int i = 0; i < members; ++i) {
+  for (int i = 0; i < members; i += step) {
     const float4 part = scratch[threadIdx.x - member + i];
     sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
   }
@@ -71,21 +91,29 @@ __device__ inline float4 team_sum(float4 own, int member, int members, float4* s
 
 // What brings a block to the decoder's units: `scale` for log-MAP, else one over its level. A team
 // of adjacent threads shares the block, and every thread of the launch's block must come here.
-__device__ inline float gain_of(const Input& input, long long block, float scale, int member,
+__device__ inline float gain_of(const Input& input, int block, float scale, int member,
                                 int members, float4* scratch, bool& valid) {
   constexpr unsigned INFINITE = 0x7f800000;
-  float total = 0;
-  unsigned known = 0, exponents = 0, top = 0;
-  input.visit(block, member, members, [&](int, const float (&four)[4]) {
-    for (int i = 0; i < 4; ++i) {
-      const unsigned bits = __float_as_uint(four[i]) & 0x7fffffff,
-                     finite = bits < INFINITE ? bits : 0;
-      top = max(top, bits), total += __uint_as_float(finite), known += min(finite, 1u),
-      exponents += finite >> 20;
-    }
+  float total = 0, known = 0;
+  unsigned exponents = 0, top = 0;
+  const auto count = [&](float value) {
+    total += fabsf(value), known += __saturatef(fabsf(value) * 0x1p127f);
+    exponents += __float_as_uint(value) * 2 >> 21;
+  };
+  input.visit<19>({block}, member, input.quads(), members, [&](int, const float (&four)[4][1]) {
+    for (const auto& one : four) count(one[0]);
   });
-  const float4 sums = team_sum({total, float(known), float(exponents), float(top > INFINITE)},
-                               member, members, scratch);
+  if (__float_as_uint(total) >= INFINITE) {  // Rare: again, leaving out what is not finite.
+    total = known = exponents = 0;
+    input.visit<1>({block}, member, input.quads(), members, [&](int, const float (&four)[4][1]) {
+      for (const auto& one : four) {
+        const unsigned bits = __float_as_uint(one[0]) & 0x7fffffff;
+        top = max(top, bits), count(bits < INFINITE ? one[0] : 0);
+      }
+    });
+  }
+  const float4 sums = team_sum({total, known, float(exponents), float(top > INFINITE)}, member,
+                               members, scratch);
   valid = sums.w == 0;
   if (EXACT) return scale;
   const float used = sums.y, mean = used > 0 ? sums.x / used : 1;
@@ -103,5 +131,6 @@ __device__ inline float gain_of(const Input& input, long long block, float scale
         level |= 1u << bit;
     }
   const float reached = __uint_as_float(level);
-  return 1 / fmaxf(uneven ? fmaxf(fminf(reached, geometric), reached / STRETCH) : mean, MIN_LEVEL);
+  const float typical = uneven ? fmaxf(fminf(reached, geometric), reached / STRETCH) : mean;
+  return 1 / fminf(fmaxf(typical, MIN_LEVEL), 1 / MIN_LEVEL);  // A smaller gain would become zero.
 }

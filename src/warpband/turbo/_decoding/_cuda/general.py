@@ -8,7 +8,7 @@ import numpy as np
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
-from warpband._runtime.cuda.memory import Scratch, address
+from warpband._runtime.cuda.memory import Scratch, address, by_value
 from warpband._runtime.cuda.program import Program
 from warpband.turbo._decoding._cuda import tables
 from warpband.turbo._decoding._plan import ALGORITHMS, LLR_TYPES, Output, Plan
@@ -97,19 +97,19 @@ class General:
         self._load(count, _THREADS, work, llr, LLR_TYPES.index(llr.dtype), earlier)
         if self._plan.stop:
             for iteration in range(1, iterations + 1):
-                self._iterate(work, iteration, iteration)
+                self._iterate(work, count, iteration, iteration)
                 self._decide(count, _THREADS, work, self._weights, iteration, *out)
             return
         key = work.tobytes()
         if key not in self._graphs:  # As a graph, short kernels follow without a gap.
             if len(self._graphs) == _GRAPHS_KEPT:
                 self._graphs.clear()
-            self._graphs[key] = self._gpu.capture(lambda: self._iterate(work, 1, iterations))
+            self._graphs[key] = self._gpu.capture(lambda: self._iterate(work, count, 1, iterations))
         self._graphs[key].launch(cp.cuda.get_current_stream())
         self._decide(count, _THREADS, work, None, iterations, *out)
 
-    def _iterate(self, work: HostArray, first: int, last: int) -> None:
-        blocks = -(-int(work["blocks"][0]) * self._plan.subblocks // self._groups)
+    def _iterate(self, work: HostArray, count: int, first: int, last: int) -> None:
+        blocks = -(-count * self._plan.subblocks // self._groups)
         for iteration in range(first, last + 1):
             for decoder in range(2):
                 self._half(blocks, self._threads, work, decoder, iteration, shared=self._shared)
@@ -123,4 +123,4 @@ class General:
             *(count, plan.subblocks, plan.length, self._steps, self._training_steps),
             *(plan.schedule.next_iteration_init, ALGORITHMS[plan.algorithm], scale),
         )
-        return np.array([record], _WORK)
+        return by_value(np.array([record], _WORK))
