@@ -28,6 +28,8 @@ def _samples(index, duplex, spacing_hz, count):
         # Subframe 1 of every frame; and subframe 4 of frame 1 in every 16.
         (16, "fdd", None, [[30720, 3168], [337920, 3168]]),
         (1, "fdd", None, [[430080, 3168], [5345280, 3168]]),
+        # The last of Release 16: subframe 2 of the odd frames.
+        (262, "tdd", None, [[368640, 3168], [983040, 3168]]),
         # Subframe 9: at 30 kHz its second slot, which opens on a boundary; at 15 kHz it spans two.
         (159, "tdd", 30e3, [[291840, 468 + 16], [599040, 468 + 16]]),
         (159, "tdd", 15e3, [[276480, 936 + 32]]),
@@ -58,7 +60,7 @@ def test_no_occasion_overlaps_the_next(duplex, spacing_hz):
 
 def test_refusals():
     with pytest.raises(InputError, match="0 to 255"):
-        prach.Schedule(index=256, duplex="tdd")
+        prach.Schedule(index=256, duplex="fdd")
     schedule = prach.Schedule(index=159, duplex="TDD")
     with pytest.raises(InputError, match="has format B4, got format 0"):
         schedule.occasions(prach.Config(format=0, root_index=0, zero_correlation_zone=0))

@@ -6,7 +6,7 @@ from warpband._runtime import checks, files
 from warpband._runtime.errors import InputError
 from warpband.prach._cell import bands
 from warpband.prach._cell.cell import Cell
-from warpband.prach._cell.schedule import Schedule
+from warpband.prach._cell.schedule import LAST_INDEX, Schedule
 from warpband.prach._cell.settings import Settings
 from warpband.prach._config import Config
 from warpband.prach._fronthaul.packing import MAX_BLOCKS, Packing, guard
@@ -76,7 +76,7 @@ def _cell(cell: Settings, duplexes: dict[int, str]) -> Cell:
     khz = checks.choice(
         "common_scs", cell.text("common_scs", "15").lower().removesuffix("khz"), widths
     )
-    index = prach.integer("prach_config_index", 0, 255, _DEFAULT_INDEX[duplex])
+    index = prach.integer("prach_config_index", 0, LAST_INDEX[duplex], _DEFAULT_INDEX[duplex])
     schedule, spacing_hz = Schedule(index=index, duplex=duplex), 1000 * int(khz)
     long = FORMATS[schedule.format].spacing_hz
     return Cell(

@@ -14,6 +14,7 @@ from warpband.prach._config import Config
 from warpband.prach._tables import BASE_RATE_HZ, FORMATS, LONG
 
 SLOT_SYMBOLS = 14
+LAST_INDEX = {"fdd": 255, "tdd": 262, "fr2": 255}
 # Durations in samples at 30.72 MHz. The first symbol of each half millisecond is a little longer.
 _FRAME, _HALF_MS, _SYMBOL, _BODY, _EXTRA = 307_200, 15_360, 2192, 2048, 16
 _SPACINGS_HZ = {"fdd": (15_000, 30_000), "tdd": (15_000, 30_000), "fr2": (60_000, 120_000)}
@@ -32,7 +33,7 @@ class Schedule:
     """The format and the times that a ``prach-ConfigurationIndex`` stands for.
 
     Args:
-        index: 0 to 255.
+        index: 0 to 255, and in "tdd" to 262.
         duplex: The table: "fdd" (also for a supplementary uplink) or "tdd" in FR1, or "fr2".
 
     >>> schedule = Schedule(index=159, duplex="tdd")
@@ -44,10 +45,9 @@ class Schedule:
     duplex: str
 
     def __post_init__(self) -> None:
-        self.__dict__.update(
-            index=checks.integer("the configuration index", self.index, 0, 255),
-            duplex=checks.choice("duplex", str(self.duplex).lower(), _SPACINGS_HZ),
-        )
+        duplex = checks.choice("duplex", str(self.duplex).lower(), _SPACINGS_HZ)
+        index = checks.integer("the configuration index", self.index, 0, LAST_INDEX[duplex])
+        self.__dict__.update(index=index, duplex=duplex)
 
     @property
     def format(self) -> str:
