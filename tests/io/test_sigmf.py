@@ -146,3 +146,18 @@ def test_a_stated_rate_is_overruled_with_a_warning(tmp_path):
     io.write(tmp_path / "a.sigmf", io.Recording(X, 1e6))
     with pytest.warns(UserWarning, match="1000000 Hz, but 2000000"):
         assert io.read(tmp_path / "a.sigmf", sample_rate_hz=2e6).sample_rate_hz == 2e6
+
+
+def test_lost_samples_and_required_extensions_are_warned_of(tmp_path):
+    path, data = tmp_path / "a.sigmf-meta", X[0].tobytes()
+    captures = [{"core:sample_start": 0}, {"core:sample_start": 6, "core:global_index": 1000}]
+    with pytest.warns(UserWarning, match="lost samples before sample 6"):
+        assert_holds(spelled_out(path, data, (), captures), X[0])
+    fields = {"core:extensions": [{"name": "packed", "version": "1.0.0", "optional": False}]}
+    with pytest.warns(UserWarning, match="requires the extension 'packed'"):
+        assert_holds(spelled_out(path, data, fields), X[0])
+
+
+def test_a_named_dataset_overrules_metadata_only(tmp_path):
+    fields = {"core:metadata_only": True, "core:dataset": "a.sigmf-data"}
+    assert_holds(spelled_out(tmp_path / "a.sigmf-meta", X[0].tobytes(), fields), X[0])

@@ -6,10 +6,12 @@ unpacks compressed archives into memory and honours only the first capture's hea
 
 import contextlib
 import hashlib
+import itertools
 import json
 import tarfile
+import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -73,16 +75,18 @@ def source(request: Request) -> Source:
     dtype = find_type(str(field("core:datatype")))
     if dtype is None:
         raise checks.refusal("core:datatype", field("core:datatype"), "a type such as cf32_le")
-    if field("core:metadata_only"):
+    if field("core:metadata_only") and not field("core:dataset"):
         raise InputError("it has metadata only")
-    channels = checks.integer("core:num_channels", field("core:num_channels"), 1, MAX_CHANNELS)
+    channels = checks.integer("core:num_channels", field("core:num_channels", 1), 1, MAX_CHANNELS)
     file, size = member(_dataset(parsed, pair_of(meta)[1].name))
     end = size - checks.integer("core:trailing_bytes", field("core:trailing_bytes", 0), 0, size)
-    headers = _headers(captures, field("core:offset"), end)
+    headers = _headers(captures, field("core:offset", 0), end)
     digest = None if headers or end < size else field("core:sha512")
     rate_hz = field("core:sample_rate")
     advice = "the data is cut short, or core:datatype or core:num_channels is wrong"
     frequencies = {checked_frequency(capture.get("core:frequency")) for capture in captures}
+    for doubt in _doubts(captures, field("core:extensions")):
+        warnings.warn(f"{request.path} {doubt}", stacklevel=1)
     return replace(
         _raw.interleaved(file, dtype, channels, end, advice, headers, _verifier(digest, size)),
         sample_rate_hz=checks.positive("core:sample_rate", rate_hz) if rate_hz else None,
@@ -172,6 +176,18 @@ def _headers(captures: list[dict[str, Any]], offset: object, end: int) -> list[t
             start = checks.integer("core:sample_start", capture.get("core:sample_start"), 0, 2**63)
             headers.append((max(start - origin, 0) if index else 0, size))
     return sorted(headers)
+
+
+def _doubts(captures: list[dict[str, Any]], extensions: object) -> Iterator[str]:
+    """Why the samples may not be one unbroken signal, to be read as they are."""
+    starts = [(each, each.get("core:sample_start")) for each in captures]
+    places = [(at, each.get("core:global_index", at)) for each, at in starts]
+    known = [(at, i - at) for at, i in places if isinstance(at, int) and isinstance(i, int)]
+    if breaks := [at for (_, a), (at, b) in itertools.pairwise(known) if a != b]:
+        yield f"lost samples before sample {breaks[0]} (core:global_index), so later ones are early"
+    for each in extensions if isinstance(extensions, list) else []:
+        if isinstance(each, dict) and each.get("optional") is False:
+            yield f"requires the extension {str(each.get('name'))[:40]!r}, which is ignored"
 
 
 def _verifier(expected: object, size: int) -> Callable[[int, bytearray], None]:
