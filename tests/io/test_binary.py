@@ -204,3 +204,10 @@ def test_measured_captures_agree_across_formats():
         matlab.samples[0], arrays("dpd/apa_200mhz.npz")["x_train"][4096:20480]
     )
     assert (archive.sample_rate_hz, matlab.sample_rate_hz) == (800e6, 983.04e6)
+
+
+def test_gnu_radios_headers_are_not_taken_for_samples(tmp_path):
+    header = b"\t\x07\x02\x00\x04strt\x0b" + bytes(8) + b"\t\x07\x02\x00\x07rx_rate\x04"
+    (tmp_path / "a.cf32").write_bytes(header.ljust(168, b"\0") + signal(300).tobytes())
+    with pytest.raises(InputError, match="File Meta Sink"):
+        io.read(tmp_path / "a.cf32")

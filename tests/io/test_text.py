@@ -75,6 +75,10 @@ def test_encodings_line_ends_and_empty_rows(saved, encoding, end):
         table("I,Q\n-,-", "{i},{q}"),
         table(",I,Q", "{k},{i},{q}"),
         table(",0,1", "{k},{i},{q}"),
+        "\n".join(
+            table(*each).replace("\n", ",") for each in [(" ", "{k}"), ("0", "{i}"), ("1", "{q}")]
+        ),
+        table("# Created by Octave 8.4.0\n# name: x\n# type: complex matrix", " ({i},{q})"),
         table('"","Q","I"', '"{k}",{q},{i}', start=1),
         table("sep=;\nI;Q;;", "{i};{q};;"),
         table("time,I,Q", "2025-01-31 10:00:{k:02},{i},{q}"),
@@ -108,6 +112,7 @@ def test_text_is_recognised_under_any_name(saved, name):
         table("", "{k},{i}"),
         table("t,level,remarks", "{t},{i},good"),
         table("", "{i}").replace("\n", ","),
+        table("", "{i}\n"),
     ],
     ids=lambda text: text[:20],
 )
@@ -119,6 +124,28 @@ def test_the_header_that_pandas_makes_up_is_dropped_with_a_warning(saved):
     with pytest.warns(UserWarning, match="line 1 .* header"):
         assert_holds(saved(table("0,1", "{i},{q}")), X)
     assert io.read(saved("0,1\n0.7,0.7\n1,0\n0.7,-0.7\n")).samples[0, 0] == 1j
+
+
+def test_the_zero_above_a_column_of_pandas(saved):
+    with pytest.warns(UserWarning, match="line 1 .* taken for a header"):
+        assert_holds(saved(table("0", "({i}{q:+}j)")), X)
+    with pytest.warns(UserWarning, match="line 1 .* taken for a sample"):
+        assert_holds(saved(table("0", "{i}")), np.append(np.float32(0), X.real))
+    row = [table("", each).replace("\n", ",") for each in ("{k}", "({i}{q:+}j)")]
+    with pytest.warns(UserWarning, match="line 1 .* taken for a header"):
+        assert_holds(saved("\n".join(row)), X)
+
+
+def test_a_gap_in_one_column_is_skipped_with_a_warning(saved):
+    with pytest.warns(UserWarning, match="line 4 .* empty cell"):
+        assert_holds(
+            saved(table("llr\n0.5\n0.5\n", "{i}")), np.append(np.float32([0.5, 0.5]), X.real)
+        )
+
+
+def test_a_time_with_few_digits_is_no_signal(saved):
+    x = signal(1000).real
+    assert_holds(saved("".join(f"{k / 8e8:.2e},{v}\n" for k, v in enumerate(x.tolist()))), x)
 
 
 def test_options_settle_what_is_ambiguous(saved):
@@ -166,6 +193,9 @@ def test_options_settle_what_is_ambiguous(saved):
         (table("I,Q,I,Q", "{i},{q},{i},{q}"), "several signals"),
         (table("   1.0e-03 *\n", "{i}{q:+}i"), "line 1"),
         ("I,1,2,3,4\nQ,1,2,,4\n", "line 2, column 4: the cell is empty"),
+        (table("llr", "{i}") + '""\n1.5\n', "line 42, column 1: the cell is empty"),
+        (table('llr\n""', "{i}"), "line 2, column 1: the cell is empty"),
+        (table("# Created by Octave\n# name: fs\n1e6\n# name: x", "({i},{q})"), "line 4.*-v7"),
         ("I,Q\n", "no rows of numbers"),
         ("I,Q\n1,2\n\0\0\0", "binary data"),
     ],

@@ -44,7 +44,8 @@ def lines(file: IO[bytes]) -> Generator[Line, None, None]:
                 raise InputError(f"line {number} holds binary data, and not text")
             if not text.isascii():
                 text = text.translate(_PLAIN).replace("\ufeff", "").replace("\u200b", "")
-            if text.strip(' \t\n,;|"\x1a'):
+            # A lone pair of quotes is how CSV writers tell an empty cell from an empty row.
+            if text.strip(' \t\n,;|"\x1a') or text.strip() == '""':
                 yield Line(number, text.rstrip("\n"))
     finally:
         if not file.closed:

@@ -66,6 +66,11 @@ def to_read(path: Path, dtype: SampleType | None) -> Format:
     for signature, kind in _FOREIGN.items():
         if head.startswith(signature):
             raise InputError(f"it is {kind}; save it as SigMF, raw samples, NumPy, MATLAB or CSV")
+    if b"\x00\x04strt" in head[:256] and b"\x00\x07rx_rate" in head[:256]:
+        raise InputError(
+            "it is from GNU Radio's File Meta Sink, with headers among the samples; detach the "
+            "header there, or copy it through a File Meta Source into a File Sink"
+        )
     if path.suffix.lower() in _SUFFIXES:
         return _SUFFIXES[path.suffix.lower()]
     stated = dtype or type_in_name(path)

@@ -68,7 +68,8 @@ def _by_name(request: Request, table: Table) -> list[list[Variable]]:
 def _unnamed(request: Request, table: Table) -> Variable:
     """All columns of numbers, but for a first one that is an index or a time."""
     columns = _filled(table)
-    counted = len(columns) > 1 and numbers.rises_evenly(table.column(columns[0]))
+    indexed = table.indexed and columns[:1] == [0]
+    counted = len(columns) > 1 and (indexed or numbers.rises_evenly(table.column(columns[0])))
     return numbers.parse(request, table, columns[counted:], columns[:counted])
 
 

@@ -35,6 +35,8 @@ class Table:
     """...and the others."""
     turned: list[int] | None = None
     """Of a table that lies on its side: the line that each column comes from."""
+    indexed: bool = False
+    """Whether the first column is known to be an index."""
 
     def column(self, k: int) -> list[str]:
         """Its cells in the first rows."""
@@ -47,7 +49,8 @@ class Table:
 
 
 def find(request: Request) -> Table:
-    lines = request.resources.enter_context(contextlib.closing(tables.lines(request.open())))
+    opened = request.resources.enter_context(contextlib.closing(tables.lines(request.open())))
+    lines = _of_one_variable(opened)
     probe, size = [], 0
     for line in lines:
         probe.append(line)
@@ -62,8 +65,22 @@ def find(request: Request) -> Table:
     if table.names is not None:
         return table
     if _has_numbers_for_names(table, request):
-        return replace(table, head=table.head[1:])
+        return replace(table, head=table.head[1:], indexed=table.head[0][1][0] == "")
     return _turned(table) if _names.pairs(table.column(0)) else table
+
+
+def _of_one_variable(lines: Iterator[Line]) -> Iterator[Line]:
+    """Octave saves text by default, even as .mat, with only comments between its variables."""
+    is_octave, variables = False, 0
+    for line in lines:
+        is_octave |= line.text.startswith("# Created by Octave")
+        variables += is_octave and line.text.startswith("# name: ")
+        if variables > 1:
+            raise InputError(
+                f"it is Octave's text format, and line {line.number} begins a second variable; "
+                "save it with the option -v7, or save one variable"
+            )
+        yield line
 
 
 def _score(voters: list[Line], delimiter: str) -> tuple[int, int]:
@@ -125,6 +142,8 @@ def _is_units(row: list[str]) -> bool:
 
 def _is_damaged(row: list[str], pattern: tuple[bool, ...]) -> bool:
     """Whether a line above the first sound row is data too, and so must not pass as a title."""
+    if not row:
+        return len(pattern) == 1
     own = [cell for cell, numeric in zip(row, pattern, strict=False) if numeric and cell]
     return bool(own) and all(
         is_number(cell)
@@ -158,11 +177,14 @@ def _has_numbers_for_names(table: Table, request: Request) -> bool:
     if first == ["", *map(str, range(table.width - 1))]:
         return bool(others)
     whole = any(cell.lstrip("-").isdigit() for _, row in others for cell in row)
-    if whole or len(others) < 2 or first != [*map(str, range(max(table.width, 2)))]:
+    if whole or len(others) < 1 + (table.width < 3) or first != [*map(str, range(table.width))]:
         return False
-    message = f"line {line} of {request.path} is taken for a header that numbers the columns"
-    warnings.warn(message, stacklevel=1)
-    return True
+    # Real signals do begin with 0, but whoever writes 1+2j writes 0j.
+    is_header = table.width > 1 or all(cell.endswith("j") for cell in table.column(0)[1:])
+    taken = "a header that numbers the columns"
+    taken = taken if is_header else f"a sample; remove it if it is {taken}, as from pandas"
+    warnings.warn(f"line {line} of {request.path} is taken for {taken}", stacklevel=1)
+    return is_header
 
 
 def _turned(table: Table) -> Table:

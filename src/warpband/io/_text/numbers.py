@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import re
 import tempfile
+import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +25,7 @@ def parse(request: Request, table: Table, columns: list[int], counters: list[int
     spool = request.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     mark = _decimal_mark([row[k] for _, row in table.head for k in columns if k < len(row)])
     checked = [_Counter(table, k) for k in counters if re.search(r"\d", table.column(k)[0])]
-    rows, length, is_complex = itertools.chain(table.head, table.rest), 0, False
+    rows, length, is_complex = _rows(request, table), 0, False
     while batch := list(itertools.islice(rows, 1 + _BATCH_CELLS // table.width)):
         values = _values(table, batch, columns, mark)
         for counter in checked:
@@ -44,8 +46,31 @@ def rises_evenly(cells: list[str]) -> bool:
         if len(values) > 16 or (len(values) > 2 and values[0] in (0, 1)):
             steps = np.diff(values)
             usual = np.median(steps)
-            return bool(usual > 0 and np.mean(abs(steps - usual) < usual / 4) > 0.9)
+            if usual > 0 and np.mean(abs(steps - usual) < usual / 4) > 0.9:
+                return True
+            # Times with too few digits climb a straight line in stairs.
+            astray = abs(values - np.linspace(values[0], values[-1], len(values))).max()
+            return bool(steps.min() >= 0 and astray < np.ptp(values) / 100)
     return False
+
+
+def _rows(request: Request, table: Table) -> Iterator[Row]:
+    """In one column, a spreadsheet saves an empty cell and an empty row alike."""
+    rows = itertools.chain(table.head, table.rest)
+    if table.width == 1:
+        step = min((b - a for (a, _), (b, _) in itertools.pairwise(table.head)), default=1)
+        due = table.head[0][0]
+        for row in rows:
+            yield row
+            if row[0] > due:
+                message = (
+                    f"line {due} of {request.path} is an empty cell, an empty row or a comment; "
+                    "such lines are skipped, so fill it if a value is missing there"
+                )
+                warnings.warn(message, stacklevel=1)
+                break
+            due = row[0] + step
+    yield from rows
 
 
 class _Counter:
