@@ -1,5 +1,6 @@
 """Array intake: whatever the caller brings becomes a NumPy or a CuPy array, without a copy."""
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -16,6 +17,9 @@ Array: TypeAlias = Any
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INT16_FULL_SCALE = 32768
+MAX_VALUES = 1 << 33
+"""In any one array that comes in."""
+_MAX_AXES = 16
 _DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA, kDLCUDAManaged
 
 
@@ -41,6 +45,8 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
         if getattr(value, "requires_grad", False):
             value = value.detach()
         array = _from_gpu(name, value) if on_gpu(value) else _from_host(name, value)
+    if not 0 < array.size <= MAX_VALUES or array.ndim > _MAX_AXES:
+        check_shape(name, array.shape)
     dtype = array.dtype
     if dtype.kind not in kinds and not (dtype == BFLOAT16 and "f" in kinds):
         if array.size == 0 and dtype.kind == "f":  # An empty list arrives as float64.
@@ -50,6 +56,25 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
         wanted = f"signed {wanted}" if dtype.kind == "u" and "i" in kinds else wanted
         raise InputError(f"{name} must hold {wanted} numbers, got dtype {dtype}")
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse what is too large. An empty axis counts as 1, since the others still cost work."""
+    if len(shape) > _MAX_AXES:
+        raise InputError(f"{name} must have at most {_MAX_AXES} axes, got more")
+    if math.prod(size or 1 for size in shape) > MAX_VALUES:
+        raise InputError(
+            f"{name} must have at most {MAX_VALUES} values in one call, got shape {shape}"
+        )
+
+
+def _promised_shape(value: Any) -> tuple[int, ...]:
+    """Judged by first members alone: a list may name one long row a million times."""
+    shape: list[int] = []
+    while isinstance(value, list | tuple | range) and value and len(shape) <= _MAX_AXES:
+        shape.append(len(value[: sys.maxsize] if isinstance(value, range) else value))
+        value = value[0]
+    return *shape, *(size for size in getattr(value, "shape", None) or () if type(size) is int)
 
 
 def _from_gpu(name: str, value: Any) -> Array:
@@ -64,6 +89,7 @@ def _from_gpu(name: str, value: Any) -> Array:
 
 
 def _from_host(name: str, value: Any) -> HostArray:
+    check_shape(name, _promised_shape(value))
     torch = sys.modules.get("torch")
     if torch is not None and getattr(value, "dtype", None) is torch.bfloat16:
         return np.asarray(np.asarray(value.view(torch.int16)).view(BFLOAT16))

@@ -3,8 +3,8 @@
 import functools
 import logging
 import os
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from warpband._runtime import checks
 from warpband._runtime.cuda.gpu import Gpu
@@ -26,6 +26,17 @@ class Placement:
     threads: int
     device: int | None = None
     stream: object = None
+    asked: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The caller's own ``backend``, ``threads`` and ``device``."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that put another object in the same place."""
+        return {name: value for name, value in vars(self).items() if name != "asked"}
+
+    def recipe(self, kind: type, *args: object, **settings: object) -> tuple[Any, ...]:
+        """For ``__reduce__``: the back end is chosen anew on loading, and a stream stays behind."""
+        return functools.partial(kind, **settings, **self.asked), args
 
     def gpu(self) -> Gpu:
         """A handle on the chosen GPU and stream."""
@@ -39,27 +50,27 @@ def place(
     stream: object = None,
 ) -> Placement:
     """Resolve the four settings that every public class takes."""
-    source = "backend"
+    if device is not None:
+        device = checks.integer("device", getattr(device, "id", device), 0, 1023)
+    source, asked = "backend", {"backend": backend, "threads": threads, "device": device}
     if backend is None:
         source = "WARPBAND_BACKEND"
         backend = os.environ.get(source, "").strip().lower() or "auto"
     name = checks.choice(source, backend, ("auto", *BACKENDS))
     count = thread_count(threads)
-    if device is not None:
-        device = checks.integer("device", getattr(device, "id", device), 0, 1023)
     if name == "reference":
-        return Placement("reference", count)
+        return Placement("reference", count, asked=asked)
     if name == "cpu":
-        return Placement("cpu", count)
+        return Placement("cpu", count, asked=asked)
     status = probe(device)
     if status.usable:
         if name == "auto":
             _log_once(f"using the cuda back end: {status.name}")
-        return Placement("cuda", count, device, stream)
+        return Placement("cuda", count, device, stream, asked)
     if name == "cuda":
         raise BackendError(f"the cuda back end is unavailable: {status.reason}. {status.remedy}")
     _log_once(f"using the cpu back end: {status.reason}. {status.remedy}")
-    return Placement("cpu", count)
+    return Placement("cpu", count, asked=asked)
 
 
 def available() -> list[Backend]:

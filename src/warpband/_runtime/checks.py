@@ -1,5 +1,6 @@
 """Checks of scalar settings. Each returns the value as a plain Python object."""
 
+import contextlib
 import math
 import numbers
 import reprlib
@@ -16,6 +17,8 @@ T = TypeVar("T")
 def refusal(name: str, value: object, accepted: str) -> InputError:
     """The error for a setting that is not ``accepted``."""
     shown = value.item() if isinstance(value, np.generic) else value
+    if isinstance(shown, int) and shown.bit_length() > 256:  # Python may refuse to spell it.
+        return InputError(f"{name} must be {accepted}, got one of {shown.bit_length()} bits")
     return InputError(f"{name} must be {accepted}, got {reprlib.repr(shown)}")
 
 
@@ -29,9 +32,9 @@ def integer(name: str, value: object, low: int, high: int) -> int:
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite real number from ``low`` to ``high``, both included."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        result = float(value)
-        if math.isfinite(result) and low <= result <= high:
-            return result
+        with contextlib.suppress(OverflowError):
+            if math.isfinite(result := float(value)) and low <= result <= high:
+                return result
     bounds = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
     raise refusal(name, value, f"a finite number{bounds}")
 

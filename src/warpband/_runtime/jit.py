@@ -21,14 +21,21 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, config
+from numba.core.compiler_lock import global_compiler_lock as _compiling
 
 from warpband._runtime.host import vector_bits
+from warpband._runtime.threads import at_fork
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RUNTIME = Path(__file__).parent
 _COMPILED_IN = "host.py", "jit.py", "simd.py", "threads.py"
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# A fork waits for another thread's compilation, whose lock the child could never take.
+at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
 
 
 def kernel(function: F) -> F:

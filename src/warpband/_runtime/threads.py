@@ -1,14 +1,19 @@
-"""One pool of threads for the CPU kernels, which run with the GIL released."""
+"""One pool of threads for the CPU kernels, which run with the GIL released, and objects' locks."""
 
 import functools
 import itertools
 import os
+import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
 
 from warpband._runtime import checks
 
 MAX_THREADS = 1024
+
+_locks: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -29,8 +34,25 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="warpband")
 
 
-if hasattr(os, "register_at_fork"):  # A child inherits the pool but none of its threads.
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def turns() -> "threading.RLock":
+    """The lock by which calls on one object take turns. A forked child finds it free."""
+    _locks.add(lock := threading.RLock())
+    return lock
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """``os.register_at_fork``, where the system has it."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**hooks)
+
+
+def _forget_other_threads() -> None:
+    _pool.cache_clear()
+    for lock in _locks:
+        lock._at_fork_reinit()  # As the standard library's logging does.
+
+
+at_fork(after_in_child=_forget_other_threads)
 
 
 def split(

@@ -1,5 +1,6 @@
 """Changes of sample rate: streaming interpolation, and resampling of a capture."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.dpd import _samples
 from warpband.dpd._samples import MAX_SAMPLES, Signal
 
@@ -47,6 +49,15 @@ class Interpolator:
         )
         self._matrix = _pulse(time, self._half).astype(np.complex64)
         self._history: Signal | None = None
+        self._lock = turns()
+
+    def __getstate__(self) -> dict[str, Any]:
+        last = self._history
+        on_host = last and dataclasses.replace(last, rows=arrays.to_host(last.rows))
+        return {**vars(self), "_history": on_host, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=turns())
 
     @property
     def factor(self) -> int:
@@ -59,7 +70,12 @@ class Interpolator:
 
     def process(self, block: Any) -> Array:
         """``factor`` outputs for each sample of ``block``."""
-        signal = Signal.of("block", block)
+        with self._lock:
+            return self._process(Signal.of("block", block))
+
+    def _process(self, signal: Signal) -> Array:
+        outputs = signal.antennas, signal.samples * self._factor
+        arrays.check_shape("the interpolated block", outputs)
         xp, span = arrays.namespace(signal.rows), 2 * self._half
         if self._history is None:
             history = xp.zeros((signal.antennas, span), np.complex64)
@@ -71,20 +87,23 @@ class Interpolator:
                 f"reset() had, got {signal.antennas}"
             )
         padded = xp.concatenate([history, _samples.decode(signal.rows, np.complex64)], axis=1)
+        result = signal.alike(self._filtered(padded))  # If that fails, the state stays.
         self._history = Signal("block", padded[:, signal.samples :].copy(), signal.single)
-        return signal.alike(self._filtered(padded))
+        return result
 
     def flush(self) -> Array:
         """The last `latency_samples` outputs. Then `reset`."""
-        last = self._history or Signal("block", np.zeros((1, self._half), np.complex64), True)
-        zeros = arrays.namespace(last.rows).zeros((last.antennas, self._half), np.complex64)
-        tail = self.process(last.alike(zeros))
-        self.reset()
-        return tail
+        with self._lock:
+            last = self._history or Signal("block", np.zeros((1, self._half), np.complex64), True)
+            zeros = arrays.namespace(last.rows).zeros((last.antennas, self._half), np.complex64)
+            tail = self.process(last.alike(zeros))
+            self.reset()
+            return tail
 
     def reset(self) -> None:
         """Forget the samples seen so far."""
-        self._history = None
+        with self._lock:
+            self._history = None
 
     def _filtered(self, padded: Array) -> Array:
         """Frames of the input times a banded matrix, so that BLAS does the work on either side."""

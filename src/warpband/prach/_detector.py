@@ -5,7 +5,6 @@ import contextlib
 import functools
 import logging
 import math
-import threading
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -17,6 +16,7 @@ from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.backend import Backend, Placement, place
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.prach._config import Config
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._engine import Engine
@@ -70,10 +70,15 @@ class Detector:
         self._transform_size = transform_size
         self._placement = place(backend, threads, device, stream)
         self._engine = _engine(self._placement)
-        self._lock = threading.Lock()
+        self._lock = turns()
         self._detects = 0
         self._latencies: collections.deque[float] = collections.deque(maxlen=WINDOW)
         self.reconfigure(config)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = "ports", "false_alarm", "dynamic_range_db", "transform_size"
+        settings = {name: getattr(self, f"_{name}") for name in names}
+        return self._placement.recipe(type(self), self._config, **settings)
 
     @property
     def backend(self) -> Backend:

@@ -102,5 +102,5 @@ def _prepared(link: Link, placement: Placement) -> tuple[Source, Decode, float, 
     plan, values = link.plan(), _VALUES_FOR_A_THREAD * placement.threads
     if placement.backend == "cuda":
         values = _VALUES_FOR_A_MULTIPROCESSOR * placement.gpu().multiprocessors
-    decode = link.decoder(**vars(placement))
+    decode = link.decoder(**placement.settings)
     return source_for(plan, placement), decode, plan.rate, max(values // plan.sent.size, 1)

@@ -43,7 +43,7 @@ class PrachTrials(Experiment):
 
 
 def _detector(config: prach.Config, ports: int, placement: Placement) -> prach.Detector:
-    return prach.Detector(config, ports=ports, **vars(placement))
+    return prach.Detector(config, ports=ports, **placement.settings)
 
 
 def prach_misses(

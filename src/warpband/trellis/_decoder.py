@@ -2,12 +2,13 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from warpband._runtime import arrays
 from warpband._runtime.arrays import Array
 from warpband._runtime.backend import Backend, Placement, place
+from warpband._runtime.threads import turns
 from warpband.trellis._code import ConvolutionalCode
 from warpband.trellis._framing import framing
 from warpband.trellis._trellis import Trellis
@@ -21,12 +22,16 @@ class Site:
     """The back end that an object works on, with its GPU if it has one."""
 
     def __init__(self, placement: Placement) -> None:
+        self.placement, self.lock = placement, turns()
         self.backend = placement.backend
         self.threads = placement.threads
         self.gpu: Any = placement.gpu() if self.backend == "cuda" else None
 
-    def active(self) -> contextlib.AbstractContextManager[object]:
-        return contextlib.nullcontext() if self.gpu is None else self.gpu.active()
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """One call's turn."""
+        with self.lock, contextlib.nullcontext() if self.gpu is None else self.gpu.active():
+            yield
 
     def admit(self, name: str, array: Array) -> Array:
         """``array`` where the back end can read it: only CUDA leaves one on the GPU."""
@@ -52,7 +57,11 @@ class Decoder:
         stream: object = None,
     ) -> None:
         self._framing = framing(code, subblock, overlap)
+        self._settings: dict[str, Any] = {"subblock": subblock, "overlap": overlap}
         self._site = Site(place(backend, threads, device, stream))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._site.placement.recipe(type(self), self.code, **self._settings)
 
     @property
     def code(self) -> ConvolutionalCode | Trellis:

@@ -49,6 +49,11 @@ class Framing:
         never_cut = self.whole_up_to == MAX_STEPS
         return MAX_STEPS if never_cut else self.overlap
 
+    @property
+    def most_steps(self) -> int:
+        """The kernels count a frame's message bits in 32 bits."""
+        return MAX_STEPS // self.trellis.input_bits
+
     def by_step(self, llr: Array) -> Array:
         """What the code sends, as ``[..., steps, n]``."""
         if self.puncturing is not None:
@@ -60,8 +65,10 @@ class Framing:
         return llr
 
     def check_steps(self, steps: int) -> None:
-        if not self.tail < steps <= MAX_STEPS:
-            raise InputError(f"llr must have {self.tail + 1} to {MAX_STEPS} steps, got {steps}")
+        if not self.tail < steps <= self.most_steps:
+            raise InputError(
+                f"llr must have {self.tail + 1} to {self.most_steps} steps, got {steps}"
+            )
         if steps <= self.whole_up_to and steps * self.trellis.states > MAX_WINDOW_NODES:
             raise InputError(
                 f"llr must have at most {MAX_WINDOW_NODES // self.trellis.states} steps to be "

@@ -1,7 +1,6 @@
 """What the CUDA decoders share: the way of the data, and the tables and sizes of a launch."""
 
 import abc
-import threading
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,6 @@ class Launcher(abc.ABC):
     def __init__(self, gpu: Gpu, graph: Graph) -> None:
         self.gpu, self.graph = gpu, graph
         self._pipeline = Pipeline(gpu)
-        self._lock = threading.Lock()
         self._uploaded: tuple[Windows | None, Array] = None, None
 
     @abc.abstractmethod
@@ -47,13 +45,12 @@ class Launcher(abc.ABC):
             sizes = np.int64(jobs), len(table), part.shape[1], out.shape[1], windows.span
             self.launch((part, table, out, strays, *sizes), part.dtype.name, jobs, windows)
 
-        with self._lock:
-            if arrays.on_gpu(values):
-                if self._uploaded[0] is not windows:
-                    self._uploaded = windows, cp.asarray(windows.table)
-                compute([cp.ascontiguousarray(values), self._uploaded[1]], [results])
-            else:
-                self._pipeline.run(self._pieces(values, results, windows), compute)
+        if arrays.on_gpu(values):
+            if self._uploaded[0] is not windows:
+                self._uploaded = windows, cp.asarray(windows.table)
+            compute([cp.ascontiguousarray(values), self._uploaded[1]], [results])
+        else:
+            self._pipeline.run(self._pieces(values, results, windows), compute)
         return None if strays.get()[0] else results
 
     def start(

@@ -1,7 +1,6 @@
 """The public decoder of code blocks: checks its input and picks the back end."""
 
 import math
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.backend import Backend, place
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.turbo._decoding._engines import engine_for
 from warpband.turbo._decoding._plan import ALGORITHMS, MAX_ITERATIONS, Plan
 from warpband.turbo._interleaver import checked_size
@@ -85,9 +85,20 @@ class Decoder:
             checks.choice("algorithm", algorithm, ALGORITHMS),
             resolve(schedule, size, self.backend),
         )
-        self._scale = checked_scale(llr_scale)
+        self._schedule, self._scale = schedule, checked_scale(llr_scale)
         self._engine = engine_for(self._placement)
-        self._lock = threading.Lock()
+        self._lock = turns()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._placement.recipe(
+            type(self),
+            block_size=self._plan.size,
+            iterations=self._plan.iterations,
+            stop=self._plan.stop,
+            algorithm=self._plan.algorithm,
+            schedule=self._schedule,
+            llr_scale=self._scale,
+        )
 
     @property
     def backend(self) -> Backend:

@@ -11,6 +11,8 @@ class ndarray:
     __array_ufunc__ = None
 
     def __init__(self, host):
+        if host.base is None and host.size:
+            cuda.allocate(host.nbytes)
         self.host = host
 
     def __getattr__(self, name):

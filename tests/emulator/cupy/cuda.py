@@ -13,6 +13,7 @@ import numpy as np
 
 _SHARED_BYTES = int(os.environ.get("WARPBAND_EMULATED_SHARED_KB", 227)) * 1024
 _current = threading.local()
+_capturing = set()
 _handles = itertools.count()
 _pinned = weakref.WeakValueDictionary()
 
@@ -31,7 +32,7 @@ class Device(contextlib.nullcontext):
         }
 
     def synchronize(self):
-        pass
+        assert not _capturing, "the device was synchronised during a capture"
 
 
 class Event:
@@ -77,8 +78,10 @@ class Stream:
 
     def begin_capture(self):
         self._graph = Graph()
+        _capturing.add(self)
 
     def end_capture(self):
+        _capturing.discard(self)
         graph, self._graph = self._graph, None
         return graph
 
@@ -95,7 +98,6 @@ class Stream:
 
 
 ExternalStream = Stream
-using_allocator = contextlib.nullcontext
 Stream.null = Stream()
 
 
@@ -117,10 +119,30 @@ def set_pinned_memory_allocator(allocator):
     pass
 
 
-class MemoryPool:
-    """It is never asked for memory: arrays here are NumPy's."""
+@contextlib.contextmanager
+def using_allocator(allocator):
+    _current.allocator = allocator
+    try:
+        yield
+    finally:
+        del _current.allocator
 
-    malloc = None
+
+def allocate(size):
+    getattr(_current, "allocator", int)(size)
+
+
+class MemoryPool:
+    """Arrays here are NumPy's, so it only refuses what is over its limit."""
+
+    _limit = 0
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def malloc(self, size):
+        if 0 < self._limit < size:
+            raise memory.OutOfMemoryError(f"Out of memory allocating {size} bytes")
 
     def total_bytes(self):
         return 0

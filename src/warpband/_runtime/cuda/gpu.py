@@ -8,6 +8,7 @@ import numpy as np
 
 from warpband._runtime import checks
 from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.probe import FORKED, Process
 from warpband._runtime.cuda.program import OPTIONS, Program
 from warpband._runtime.errors import BackendError, InputError
 
@@ -100,7 +101,11 @@ class Gpu:
             return _kernel(program, name, self.device.id, self.shared_limit)
 
     def capture(self, enqueue: Callable[[], None]) -> Any:
-        """The graph of what ``enqueue`` launches, which must allocate nothing."""
+        """The graph of what ``enqueue`` launches, which must allocate nothing.
+
+        CUDA forbids waiting for the whole device meanwhile, in any thread, so the library only ever
+        waits for streams.
+        """
         with self.device, cp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
@@ -110,6 +115,16 @@ class Gpu:
             graph.upload(stream)
             stream.synchronize()
         return graph
+
+
+def lost_by_fork() -> BackendError:
+    return BackendError(f"this object works on a GPU, but {FORKED.reason}. {FORKED.remedy}")
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """Whether CuPy's pool, or CUDA's runtime, driver or cuFFT, could not allocate."""
+    codes = "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUFFT_ALLOC_FAILED"
+    return isinstance(error, cp.cuda.memory.OutOfMemoryError) or str(error).startswith(codes)
 
 
 class _Active:
@@ -123,6 +138,8 @@ class _Active:
 
     def __enter__(self) -> Any:
         gpu = self._gpu
+        if Process.has_lost_cuda:
+            raise lost_by_fork()
         if cp.cuda.runtime.getDevice() != gpu.device.id:
             self._entered = (gpu.device.__enter__(),)
         if gpu.stream is not None:
@@ -136,7 +153,7 @@ class _Active:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         for context in self._entered:
             context.__exit__(None, None, None)
-        if error is not None and isinstance(error, cp.cuda.memory.OutOfMemoryError):
+        if error is not None and lacks_memory(error):
             raise BackendError(
                 f"GPU {self._gpu.device.id} is out of memory ({error}). Pass a smaller batch, "
                 "or host arrays, which go through in pieces."

@@ -1,5 +1,6 @@
 """Pinned host memory, and buffers that are reused from call to call."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime import checks
+from warpband._runtime.arrays import BFLOAT16, MAX_VALUES, Array, HostArray, check_shape
 from warpband._runtime.cuda import cp
+from warpband._runtime.cuda.gpu import lacks_memory
 from warpband._runtime.cuda.probe import probe
 
 _HOST_MEMORY = 1  # cudaMemoryTypeHost
@@ -19,12 +22,26 @@ def pinned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
 
     Where there is no usable GPU it is an ordinary array.
     """
-    count = int(np.prod(shape))
-    if count <= 0 or not probe(None).usable:
-        return np.empty(shape, dtype)
-    size = count * np.dtype(dtype).itemsize
-    memory = cp.cuda.alloc_pinned_memory(size)
-    return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(shape)
+    axes = shape if isinstance(shape, tuple | list) else (shape,)
+    axes = tuple(checks.integer("each of shape", size, 0, MAX_VALUES) for size in axes)
+    check_shape("shape", axes)
+    size = math.prod(axes) * _numeric(dtype).itemsize
+    if size == 0 or not probe(None).usable:
+        return np.empty(axes, dtype)
+    try:
+        memory = cp.cuda.alloc_pinned_memory(size)
+    except RuntimeError as error:
+        if not lacks_memory(error):
+            raise
+        raise MemoryError(f"Unable to allocate {size} bytes of pinned host memory") from error
+    return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(axes)
+
+
+def _numeric(dtype: DTypeLike) -> np.dtype[Any]:
+    with contextlib.suppress(TypeError, ValueError):
+        if (found := np.dtype(dtype)).kind in "biufc" or found == BFLOAT16:
+            return found
+    raise checks.refusal("dtype", dtype, "a type of numbers")
 
 
 def is_pinned(array: HostArray) -> bool:

@@ -68,7 +68,8 @@ class Pipeline:
             except BaseException:  # No copy may outlive the caller's arrays.
                 for slot in self._slots:
                     slot.abandon()
-                self._gpu.device.synchronize()
+                for used in (inward, stream, outward):
+                    used.synchronize()
                 raise
 
 

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 
 from warpband._runtime.cuda import cp
+from warpband._runtime.threads import at_fork
 
 MIN_COMPUTE_CAPABILITY = 75
 MIN_DRIVER = 12_000  # As cuDriverGetVersion counts: CUDA 12.0, which is driver 525.
@@ -30,6 +31,27 @@ class Status:
         return self.reason is None
 
 
+FORKED = Status(
+    reason="this process was forked after CUDA had started",
+    remedy=f"Start workers with multiprocessing's 'spawn' method, or {_USE_CPU}",
+)
+
+
+class Process:
+    """CUDA does not survive a fork: the child can neither use it nor start it again."""
+
+    has_started_cuda = False
+    has_lost_cuda = False
+
+
+def _after_fork() -> None:
+    Process.has_lost_cuda = Process.has_started_cuda
+    probe.cache_clear()
+
+
+at_fork(after_in_child=_after_fork)
+
+
 def driver_version() -> int:
     """The newest CUDA that the NVIDIA driver runs, as 12040 for 12.4; 0 without a driver."""
     try:
@@ -49,6 +71,8 @@ def matching_extra() -> str | None:
 @functools.cache
 def probe(device: int | None) -> Status:
     """Try the GPU (None: the current one) as far as compiling and running a kernel."""
+    if Process.has_lost_cuda:
+        return FORKED
     try:
         return _try_gpu(device)
     except Exception as error:  # CuPy, its loader and the driver each fail in their own way.
@@ -57,6 +81,7 @@ def probe(device: int | None) -> Status:
 
 def _try_gpu(device: int | None) -> Status:
     count = cp.cuda.runtime.getDeviceCount()
+    Process.has_started_cuda = True
     if device is not None and device >= count:
         return Status(
             reason=f"there is no GPU number {device}",
@@ -91,6 +116,8 @@ def _diagnose(error: Exception) -> Status:
     install = f"pip install '.[{extra}]' in warpband's folder"
     if importlib.util.find_spec("cupy") is None:
         return Status(reason="CuPy is not installed", remedy=f"Run {install}.")
+    if "InitializationError" in str(error):  # Another library had started it in the parent.
+        return FORKED
     if "NoDevice" in str(error):
         return Status(
             reason="the NVIDIA driver shows no GPU",

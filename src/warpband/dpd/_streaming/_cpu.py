@@ -80,7 +80,7 @@ class Engine:
         self._tables = Tables.of(model, self._plan)
 
     def reset(self) -> None:
-        self._history = np.zeros((len(self._tables.sources), self._plan.span), np.complex64)
+        self.history = np.zeros((len(self._tables.sources), self._plan.span), np.complex64)
 
     def rehearse(self, rows: HostArray, out: HostArray) -> None:
         copy.copy(self).run(rows, out)
@@ -98,7 +98,7 @@ class Engine:
         plan, model = self._plan, self._tables
         formats = (_samples.FORMATS.index(_samples.format_of(array)) for array in (rows, out))
         shared = (
-            (arrays.read_only(_words(rows)), arrays.read_only(_words(self._history)), _words(out)),
+            (arrays.read_only(_words(rows)), arrays.read_only(_words(self.history)), _words(out)),
             (samples, *formats, plan.span, plan.width, plan.level_power == 1),
             self._steps,
             (np.float32(model.scale), model.coefficients.reshape(-1), model.sources, model.limits),
@@ -114,4 +114,4 @@ class Engine:
         )
         self.clipped_samples += sum(clipped)
         newest = _samples.decode(rows[:, max(samples - plan.span, 0) :], np.complex64)
-        self._history = np.concatenate([self._history[:, samples:], newest], axis=1)
+        self.history = np.concatenate([self.history[:, samples:], newest], axis=1)

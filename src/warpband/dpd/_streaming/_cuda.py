@@ -149,6 +149,14 @@ class Engine:
     def clipped_samples(self) -> int:
         return int(self._clipped.get()[0])
 
+    @property
+    def history(self) -> HostArray:
+        return arrays.to_host(self._histories[0])
+
+    @history.setter
+    def history(self, samples: HostArray) -> None:
+        self._histories[0] = cp.asarray(samples)
+
     def update(self, model: Model) -> None:
         tables = Tables.of(model, self._plan)
         antennas, self._branches = tables.sources.shape
@@ -190,7 +198,13 @@ class Engine:
         step = max(_PIECE_SAMPLES // len(rows) // 1024, 1) * 1024
         starts = range(0, rows.shape[1], step)
         pieces = [([rows[:, n : n + step]], [out[:, n : n + step]]) for n in starts]
-        self._pipeline.run(pieces, lambda ins, outs: self.run(ins[0], outs[0]))
+        first, second = self._histories
+        before = first.copy() if pieces[1:] else first  # One launch writes only the second.
+        try:
+            self._pipeline.run(pieces, lambda ins, outs: self.run(ins[0], outs[0]))
+        except BaseException:  # The block can then be passed again.
+            self._histories = [before, second]
+            raise
 
     def _launcher(self, rows: Array, out: Array) -> Callable[[], None]:
         """What runs the kernel on the memory of these two, without keeping them alive."""

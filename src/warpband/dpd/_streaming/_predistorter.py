@@ -1,7 +1,6 @@
 """The streaming predistorter: checks its input, and hands it to a back end."""
 
 import contextlib
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
@@ -9,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from warpband._runtime import arrays, checks
-from warpband._runtime.arrays import Array
+from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.backend import Backend, Placement, place
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.memory import address, is_pinned, pinned_empty
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.dpd import _samples
 from warpband.dpd._model import Model
 from warpband.dpd._samples import FORMATS, Format, Signal
@@ -23,6 +23,9 @@ _REPEATS_KEPT = 256
 
 
 class _Engine(Protocol):
+    history: HostArray
+    """The last samples of each antenna."""
+
     @property
     def clipped_samples(self) -> int: ...
     def update(self, model: Model) -> None: ...
@@ -62,13 +65,26 @@ class Predistorter:
         self._placement = place(backend, threads, device, stream)
         self._gpu = self._placement.gpu() if self.backend == "cuda" else None
         self._active = self._gpu.active if self._gpu else contextlib.nullcontext
-        self._lock = threading.RLock()
+        self._lock = turns()
         self._repeats: dict[object, tuple[Callable[[], None], Signal]] = {}
         self._last = Signal(
             "block", np.empty((model.antennas, 0), np.complex64), model.antennas == 1
         )
         with self._active():
             self._engine = self._new_engine(self._placement)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock, self._active():
+            last = replace(self._last, rows=arrays.to_host(self._last.rows))
+            make = self._placement.recipe(
+                type(self), self._model, output_format=self._output_format
+            )
+            return *make, (self._engine.history, last)
+
+    def __setstate__(self, state: tuple[HostArray, Signal]) -> None:
+        with self._active():
+            history, self._last = state
+            self._engine.history = history.astype(self._engine.history.dtype)
 
     def _new_engine(self, placement: Placement) -> _Engine:
         if self._gpu:

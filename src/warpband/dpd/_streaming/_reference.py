@@ -21,15 +21,15 @@ class Engine:
 
     def reset(self) -> None:
         span = self._model.basis.memory_samples + self._model.basis.look_ahead_samples
-        self._history = np.zeros((self._model.antennas, span), np.complex128)
+        self.history = np.zeros((self._model.antennas, span), np.complex128)
 
     def rehearse(self, rows: HostArray, out: HostArray) -> None:
         copy.copy(self).run(rows, out)
 
     def run(self, rows: HostArray, out: HostArray) -> None:
         model = self._model
-        padded = np.concatenate([self._history, _samples.decode(rows)], axis=1)
+        padded = np.concatenate([self.history, _samples.decode(rows)], axis=1)
         with np.errstate(invalid="ignore", over="ignore"):  # Such samples pass through quietly.
             values = _terms.evaluate(model.basis, model.coefficients, padded)
             self.clipped_samples += _samples.encode(_terms.limited(values, limits_of(model)), out)
-        self._history = padded[:, rows.shape[1] :].copy()
+        self.history = padded[:, rows.shape[1] :].copy()

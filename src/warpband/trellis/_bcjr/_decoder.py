@@ -53,6 +53,7 @@ class Bcjr(Decoder):
             device=device,
             stream=stream,
         )
+        self._settings["algorithm"] = self._algorithm
         self._exact = self._algorithm == "log-map"
         self._engines: dict[bool, Any] = {}
 

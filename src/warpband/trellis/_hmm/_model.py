@@ -1,6 +1,5 @@
 """The public hidden Markov model and its training."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -57,14 +56,12 @@ class HiddenMarkovModel:
         if emission is not None:
             self._emission = _probabilities("emission", emission, (states,), MAX_SYMBOLS)
         self._logs = _logs(self._start, self._transition, self._emission)
-        self._settings: dict[str, Any] = {"backend": backend, "threads": threads, "device": device}
         self._stream = stream
         self._site = Site(place(backend, threads, device, stream))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The back end is chosen anew where the model is unpickled, and a stream stays behind."""
         parameters = self._start, self._transition, self._emission
-        return functools.partial(HiddenMarkovModel, **self._settings), parameters
+        return self._site.placement.recipe(type(self), *parameters)
 
     @property
     def start(self) -> HostArray:
@@ -85,7 +82,8 @@ class HiddenMarkovModel:
 
     def warmup(self) -> None:
         """Compile the kernels, ahead of the first live call."""
-        self._site.module("hmm").warmup(len(self._start), self._site)
+        with self._site.active():
+            self._site.module("hmm").warmup(len(self._start), self._site)
 
     def log_likelihood(self, sequences: Any, *, lengths: Any = None) -> Array:
         """``ln P(sequence)``, float64 ``[...]``. It is -inf where no path can emit the sequence."""
@@ -139,7 +137,7 @@ def baum_welch(
     least_gain = -np.inf if tolerance is None else checks.number("tolerance", tolerance, 0)
     asked = {"backend": backend, "threads": threads, "device": device, "stream": stream}
     asked = {name: value for name, value in asked.items() if value is not None}
-    settings = {**model._settings, "stream": model._stream, **asked}
+    settings = {**model._site.placement.asked, "stream": model._stream, **asked}
     start, transition, emission = model.start, model.transition, model.emission
     if asked:
         model = HiddenMarkovModel(start, transition, emission, **settings)

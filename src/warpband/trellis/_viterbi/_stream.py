@@ -10,7 +10,7 @@ from warpband._runtime.arrays import Array
 from warpband._runtime.errors import InputError
 from warpband.trellis import _soft, _windows
 from warpband.trellis._code import ConvolutionalCode
-from warpband.trellis._framing import DEFAULT_SUBBLOCK, MAX_STEPS
+from warpband.trellis._framing import DEFAULT_SUBBLOCK
 from warpband.trellis._trellis import Trellis
 from warpband.trellis._viterbi._decoder import ViterbiBase
 from warpband.trellis._windows import UNKNOWN
@@ -48,13 +48,21 @@ class StreamingViterbi(ViterbiBase):
             raise checks.refusal("code.termination", "tail-biting", "'none' or 'zero' for a stream")
         self.reset()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._site.active():
+            state: dict[str, Any] = {"_done": self._done, "_forgotten": self._forgotten}
+            for name, array in ("_held", self._held), ("_partial", self._partial):
+                state[name] = None if array is None else arrays.to_host(array)
+        return *super().__reduce__(), state
+
     def reset(self) -> None:
         """Forget the stream, and the bits that have not come out."""
-        self._held: Array = None  # [..., steps, n], from the start of a subblock on
-        self._partial: Array = None  # Of a punctured code, the values of an unfinished period
-        self._done = 0  # The subblocks of _held whose bits have come out
-        self._forgotten = 0  # The steps before _held
-        self._kind: Array = np.empty(0)  # An array that lies where the last chunk did
+        with self._site.lock:
+            self._held: Array = None  # [..., steps, n], from the start of a subblock on
+            self._partial: Array = None  # Of a punctured code, the values of an unfinished period
+            self._done = 0  # The subblocks of _held whose bits have come out
+            self._forgotten = 0  # The steps before _held
+            self._kind: Array = np.empty(0)  # An array that lies where the last chunk did
 
     def process(self, llr: Any) -> Array:
         """Take ``[..., steps, n]`` (punctured: ``[..., sent]``), and give the bits now decided."""
@@ -72,36 +80,36 @@ class StreamingViterbi(ViterbiBase):
             if steps > framing.whole_up_to:
                 after = max(self.overlap, framing.tail) + 1  # The stream may yet end here.
                 ready = max((steps - after) // self.subblock, ready)
-            bits = self._decode(held, ready * self.subblock, UNKNOWN)
+            bits = arrays.like(given, self._decode(held, ready * self.subblock, UNKNOWN))
             # At the end of the stream, the last window slides back over this many subblocks.
             dropped = max(ready - 1 - math.ceil(self.overlap / self.subblock), 0)
             self._held = held[..., dropped * self.subblock :, :].copy()
             self._partial, self._done = partial, ready - dropped
             self._forgotten += dropped * self.subblock
             self._kind = arrays.like(given, np.empty(0))
-            return arrays.like(given, bits)
+            return bits
 
     def flush(self) -> Array:
         """End the stream, and give the rest of its bits. The next chunk starts a new one."""
-        if self._held is None:
-            return np.empty(0, np.uint8)
         with self._site.active():
+            if self._held is None:
+                return np.empty(0, np.uint8)
             held = self._held
             if self._partial is not None:
                 held = _joined(held, self._framing.by_step(self._partial), -2)
             self._framing.check_path(self._forgotten + held.shape[-2])
             bits = self._decode(held, held.shape[-2] - self._framing.tail, self._framing.end)
             bits = arrays.like(self._kind, bits)
-        self.reset()
-        return bits
+            self.reset()
+            return bits
 
     def _decode(self, held: Array, results: int, end: int) -> Array:
         """The bits of the first ``results`` steps that have not come out yet."""
         *batch, steps, width = held.shape
         if results <= self._done * self.subblock:
             return arrays.namespace(held).empty((*batch, 0), np.uint8)
-        if steps > MAX_STEPS:
-            raise InputError(f"llr must come in chunks of under {MAX_STEPS} steps, got {steps}")
+        if steps > (most := self._framing.most_steps):
+            raise InputError(f"llr must come in chunks of under {most} steps, got {steps}")
         start = UNKNOWN if self._forgotten else self._framing.start
         windows = _windows.cut(steps, results, start, end, self.subblock, self.overlap)
         read, _, windows = windows.select(self._done, len(windows.table))

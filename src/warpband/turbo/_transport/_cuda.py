@@ -45,7 +45,7 @@ class CudaChain:
 
     def decode(self, jobs: Sequence[Job], scale: float) -> list[TransportBlock]:
         if len(self._rings) > _RINGS_KEPT:
-            self._gpu.device.synchronize()
+            cp.cuda.get_current_stream().synchronize()
             self._rings.clear()
         counts = Counter(plan for job in jobs for plan in job.plans)
         groups = self._groups(counts)

@@ -1,12 +1,15 @@
 """What a HARQ process remembers between transmissions."""
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpband._runtime import arrays
+from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.turbo._transport.grant import Grant, code_blocks
 
 
@@ -27,18 +30,42 @@ class HarqBuffer:
     """
 
     def __init__(self) -> None:
+        self._lock = turns()
         self.reset()
 
     def reset(self) -> None:
         """Forget the block."""
-        self._payload_bits: int | None = None
-        self._memory: Memory | None = None
-        self._transmissions = 0
+        with self._lock:
+            self._payload_bits: int | None = None
+            self._memory: Memory | None = None
+            self._transmissions = 0
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy on the host, which any back end takes."""
+        with self._lock:
+            memory = self._memory and Memory(*(arrays.to_host(a).copy() for a in self._memory))
+            return self._payload_bits, memory, self._transmissions
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._lock = turns()
+        self._payload_bits, self._memory, self._transmissions = state
 
     @property
     def transmissions(self) -> int:
         """How many have been added."""
         return self._transmissions
+
+
+@contextlib.contextmanager
+def holding(harqs: Iterable[HarqBuffer | None]) -> Iterator[None]:
+    """Keep other threads from these buffers, taken in one order to rule out deadlock."""
+    used = [checks.instance("harq", harq, HarqBuffer) for harq in harqs if harq is not None]
+    if len(set(used)) < len(used):
+        raise InputError("harqs holds one HarqBuffer twice; decode those two in turn")
+    with contextlib.ExitStack() as stack:
+        for harq in sorted(used, key=id):
+            stack.enter_context(harq._lock)
+        yield
 
 
 def check_fits(harq: HarqBuffer, grant: Grant) -> None:

@@ -1,7 +1,7 @@
 """The public transport decoder: checks its input and picks the back end."""
 
 import functools
-import threading
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -10,15 +10,17 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.backend import Backend, place
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.turbo._decoder import checked_scale, nan_refusal
 from warpband.turbo._decoding._engines import engine_for
 from warpband.turbo._decoding._plan import ALGORITHMS, MAX_ITERATIONS, Plan
 from warpband.turbo._schedule import Schedule, resolve
 from warpband.turbo._transport._host import HostChain
 from warpband.turbo._transport.grant import Grant, code_blocks
-from warpband.turbo._transport.harq import HarqBuffer, check_fits
+from warpband.turbo._transport.harq import HarqBuffer, check_fits, holding
 from warpband.turbo._transport.jobs import Job, TransportBlock
 
+MAX_BATCH = 1 << 20
 _BLOCKS_AT_ONCE = {"cuda": 2048, "cpu": 256, "reference": 256}
 _WARMUP_PAYLOADS = (6120, 464, 6121)
 
@@ -66,7 +68,16 @@ class TransportDecoder:
             from warpband.turbo._transport._cuda import CudaChain
 
             self._chain = CudaChain(engine)
-        self._lock = threading.Lock()
+        self._lock = turns()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._placement.recipe(
+            type(self),
+            iterations=self._iterations,
+            algorithm=self._algorithm,
+            schedule=self._schedule,
+            llr_scale=self._scale,
+        )
 
     @property
     def backend(self) -> Backend:
@@ -97,12 +108,10 @@ class TransportDecoder:
                     "llrs, grants and harqs must be equally long, "
                     f"got {len(values)}, {len(sizes)} and {len(buffers)}"
                 )
-            jobs = [self._job(*three) for three in zip(values, sizes, buffers, strict=True)]
-            used = [id(job.harq) for job in jobs if job.harq is not None]
-            if len(set(used)) < len(used):
-                raise InputError("harqs holds one HarqBuffer twice; decode those two in turn")
-            pieces = _pieces(jobs, _BLOCKS_AT_ONCE[self.backend])
-            return [block for piece in pieces for block in self._chain.decode(piece, self._scale)]
+            with holding(buffers):
+                jobs = [self._job(*three) for three in zip(values, sizes, buffers, strict=True)]
+                pieces = _pieces(jobs, _BLOCKS_AT_ONCE[self.backend])
+                return [each for piece in pieces for each in self._chain.decode(piece, self._scale)]
 
     def _job(self, llr: Any, grant: Grant, harq: HarqBuffer | None) -> Job:
         checks.instance("grant", grant, Grant)
@@ -114,7 +123,7 @@ class TransportDecoder:
         if isinstance(array, np.ndarray) and array.dtype.kind != "i" and np.isnan(array).any():
             raise nan_refusal("llr")
         if harq is not None:
-            check_fits(checks.instance("harq", harq, HarqBuffer), grant)
+            check_fits(harq, grant)
         plans = _plans(grant, self._iterations, self._algorithm, self._schedule, self.backend)
         return Job(array, grant, harq, code_blocks(grant), plans)
 
@@ -134,9 +143,12 @@ def _plans(
 
 def _listed(name: str, items: Iterable[Any]) -> list[Any]:
     try:
-        return list(items)
+        listed = list(itertools.islice(items, MAX_BATCH + 1))
     except TypeError:
         raise checks.refusal(name, items, "a list with one for each transport block") from None
+    if len(listed) > MAX_BATCH:
+        raise InputError(f"{name} must be for at most {MAX_BATCH} transport blocks, got more")
+    return listed
 
 
 def _pieces(jobs: list[Job], most_blocks: int) -> Iterator[list[Job]]:

@@ -15,9 +15,10 @@ import numpy as np
 from warpband._runtime import arrays
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
-from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.gpu import Gpu, lost_by_fork
 from warpband._runtime.cuda.memory import address, pinned_empty
 from warpband._runtime.cuda.pipeline import Pipeline
+from warpband._runtime.cuda.probe import Process
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cuda.launches import Launches
 from warpband.prach._detection._engine import Engine, Row
@@ -76,9 +77,12 @@ class CudaEngine(Engine):
 
     def input_buffer(self, dtype: np.dtype[Any]) -> HostArray:
         size = self.plan.shape.values * (8 if dtype.kind == "c" else 4)
-        return self._launches_of(self.plan).input[:size].view(dtype)
+        with self._gpu.active():
+            return self._launches_of(self.plan).input[:size].view(dtype)
 
     def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+        if Process.has_lost_cuda:
+            raise lost_by_fork()
         if type(occasion) is not np.ndarray:
             self._detect_on_gpu(self.plan, occasion, kind)
         elif self._other_devices and cp.cuda.runtime.getDevice() != self.device:
@@ -191,6 +195,7 @@ class CudaEngine(Engine):
     def _cell_of(self, plan: p.Plan, room: int = 0) -> _Cell:
         cell = self._cells[plan] = self._cells.pop(plan) if plan in self._cells else _Cell(plan)
         while len(self._cells) > max(_CELLS_KEPT, room):
-            self._gpu.device.synchronize()  # A batch may still be reading the oldest.
+            for stream in (self._stream, cp.cuda.get_current_stream()):
+                stream.synchronize()  # A kernel may still be reading the oldest.
             del self._cells[next(iter(self._cells))]
         return cell
