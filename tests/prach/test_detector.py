@@ -30,6 +30,7 @@ def _same(result, expected):
         pytest.param(SHORT, 3, 384, marks=pytest.mark.kernels),
         (SHORT, 64, None),
         (SHORT, 2, 139),
+        (SHORT, 1, 4096),
         (replace(SHORT, format="A1"), 2, 512),
         (replace(SHORT, format="C2", length=571), 2, None),
         (replace(SHORT, format="A3", length=1151, spacing_hz=15_000), 5, 4096),

@@ -145,7 +145,7 @@ class CudaEngine(Engine):
 
     def _readable(self, occasions: Array) -> Array:
         array = self._gpu.contiguous("occasion", occasions)
-        return array.copy() if array.data.ptr % 4 else array
+        return array.copy() if array.data.ptr % max(array.itemsize, 4) else array
 
     def _detect_on_gpu(self, plan: p.Plan, occasion: Array, kind: int) -> None:
         route, samples = self._launches_of(plan).route(len(plan.roots)), self._readable(occasion)

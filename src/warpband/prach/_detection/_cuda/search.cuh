@@ -36,7 +36,7 @@ __device__ inline void term_powers(const Occasion& o, int root, int other, int t
 #pragma unroll
   for (int i = 0; i < KNOWN; ++i) {
     const bool inside = i < KNOWN - 1 || t + i * SPAN < LENGTH;
-    const int at = inside ? i * SPAN : 0;
+    const int at = inside ? i * SPAN : SPAN < LENGTH ? 0 : -t;  // Any that exists.
     const Twin a =
         twin(rows[0][at] * (inside ? gains[0] : 0), rows[1][at] * (inside ? gains[1] : 0));
     const Twin b = twin(image_of(roots[0] + at, term % IMAGES, t + at),
