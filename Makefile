@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test check
+.PHONY: demo test check sanitize
 
 demo: $(VENV)/.base
 	$(BIN)/warpband demo
@@ -17,6 +17,9 @@ check: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python tools/check_kernels.py
+
+sanitize: $(VENV)/.base
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tools/sanitize.py $(ARGS)
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

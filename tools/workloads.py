@@ -1,0 +1,201 @@
+"""Small inputs of awkward sizes that together launch every CUDA kernel, for ``sanitize.py``.
+
+python tools/workloads.py NAME
+
+It prints each kernel that was launched. Every array gets an allocation of its own, as an overrun
+inside CuPy's pool would go unseen.
+"""
+
+import dataclasses
+import re
+import sys
+from functools import partial
+
+import numpy as np
+
+from warpband import channel, dpd, prach, sim, trellis, turbo
+from warpband._runtime.cuda import cp, gpu
+from warpband.bench import _ceilings
+from warpband.bench._baselines.dpd import paper_kernel
+
+CUDA = {"backend": "cuda"}
+LONG = prach.Config(format="0", root_index=122, zero_correlation_zone=8, preambles=range(20))
+SHORT = prach.Config(format="B4", spacing_hz=30_000, root_index=35, zero_correlation_zone=10)
+RANDOM = np.random.default_rng(0)
+
+
+def bits(*shape):
+    return RANDOM.integers(0, 2, shape, np.uint8)
+
+
+def llr(coded, ebn0_db=2.0):
+    return channel.bpsk_llr(coded, ebn0_db=ebn0_db, rate=1 / 3, seed=RANDOM)
+
+
+def noise(*shape):
+    return 0.2 * RANDOM.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
+
+
+def detection(config, ports, batch=False, **settings):
+    """Two UEs, one of them off frequency; then with a tone, a dead port and NaN."""
+    ues = [
+        sim.Ue(preamble=5, snr_db=15, delay_s=3.4 * config.sample_s, offset_hz=400),
+        sim.Ue(preamble=17, snr_db=-3, delay_s=8.1 * config.sample_s),
+    ]
+    occasions = np.stack(4 * [sim.prach_occasions(config, ues, ports=ports, seed=0)[0]])
+    packing = prach.Packing()
+    packed = packing.pack(occasions[0] / 64)
+    occasions[1, ..., 7] += 300
+    occasions[2, 0] = 0
+    occasions[3, -1, -1, -1] = np.nan
+    detector = prach.Detector(config, ports=ports, **settings, **CUDA)
+    if batch:
+        other = dataclasses.replace(config, root_index=1)
+        detector.detect_batch(occasions, configs=[config, config, config, other])
+    for occasion in occasions[:2] if batch else occasions:
+        detector.detect(occasion)
+    detector.detect(cp.asarray(packed), packing=packing)
+
+
+def turbo_blocks(size, count, dtype, soft=True, **settings):
+    values = 8 * llr(turbo.encode(bits(count, size)))
+    decoder = turbo.Decoder(block_size=size, iterations=2, **settings, **CUDA)
+    decoder.decode(values.astype(dtype), soft=soft)
+
+
+def transport():
+    sizes = (6200, 9000), (17, 120)
+    grants = [turbo.Grant(payload_bits=a, coded_bits=g, bits_per_symbol=2) for a, g in sizes]
+    decoder, harqs = turbo.TransportDecoder(iterations=2, **CUDA), [turbo.HarqBuffer(), None]
+    coded = [turbo.encode_transport_block(bits(grant.payload_bits), grant) for grant in grants]
+    for ebn0_db in (0, 9):
+        decoder.decode_batch([llr(word, ebn0_db) for word in coded], grants, harqs)
+
+
+def convolutional(kind, *names, as_table=False):
+    for name in names:
+        code = trellis.preset(name)
+        code = code.trellis if as_table else code
+        kind(code, **CUDA).decode(llr(code.encode(bits(3, 13))))
+        kind(code, subblock=33, overlap=20, **CUDA).decode(llr(code.encode(bits(2, 131))))
+
+
+def hidden_markov():
+    for states in (3, 37):
+        rows = (RANDOM.dirichlet(np.ones(n), states) for n in (states, 5))
+        model = trellis.HiddenMarkovModel(np.full(states, 1 / states), *rows, **CUDA)
+        sequences = [RANDOM.integers(0, 5, length) for length in (1, 35, 8)]
+        model.best_path(sequences)
+        model.posteriors(sequences)
+        trellis.baum_welch(model, sequences, iterations=1)
+    in_logarithms = trellis.HiddenMarkovModel([0.5, 0.5], np.eye(2), **CUDA)
+    in_logarithms.posteriors(900 * RANDOM.standard_normal((2, 19, 2)))
+
+
+def predistortion():
+    small = dpd.memory_polynomial(order=7, taps=4)
+    large = dpd.generalised_memory_polynomial(order=3, taps=6, lag=1, lead=1, look_ahead=2)
+    for basis in (small, large):
+        stream = dpd.Predistorter(dpd.Model(basis, noise(3, len(basis)), 0.5), **CUDA)
+        for samples in (1, 1031):
+            stream.process(noise(3, samples))
+            stream.process(RANDOM.integers(-9999, 9999, (3, samples, 2), np.int16))
+
+
+def fitting():
+    from warpband.dpd._fitting._cuda import Columns
+
+    basis = dpd.memory_polynomial(order=9, taps=4)
+    branch = cp.asarray(noise(2, 301 + basis.memory_samples).astype(complex))
+    Columns(basis, gpu.Gpu())([branch], cp.asarray(noise(2, 301).astype(complex)))
+
+
+def campaigns():
+    settings = {"ebn0_db": 1.0, "frames": 19, **CUDA}
+    sim.turbo_ber(block_size=120, iterations=1, **settings)
+    sim.trellis_ber(trellis.preset("lte"), block_size=41, **settings)
+
+
+def benchmarks():
+    signal, chosen = cp.asarray(noise(2, 301)), gpu.Gpu()
+    paper_kernel(noise(2, 3, 4), signal, cp.empty(signal.shape, signal.dtype))()
+    chosen.kernel(_ceilings._PROGRAM, "nothing")(1, 1)
+    sums = cp.empty(64, np.float32)
+    chosen.kernel(_ceilings._PROGRAM, "multiply_adds")(2, 32, sums, 33, 0.5, 1.0)
+
+
+EVERY_SCHEME = turbo.Schedule(
+    subblocks=8,
+    training=5,
+    state_parallel=True,
+    forward_backward=True,
+    branch_parallel=True,
+    radix=4,
+    shared_percent=75,
+)
+ALL = {  # The slowest to compile come first.
+    "prach-team-long": partial(detection, dataclasses.replace(LONG, restricted_set="A"), 2),
+    "prach-whole-long": partial(detection, LONG, 1, batch=True),
+    "prach-team-short": partial(detection, SHORT, 3),
+    "prach-whole-short": partial(detection, SHORT, 1, batch=True),
+    "prach-fine": partial(
+        detection, dataclasses.replace(SHORT, preambles=[5]), 2, transform_size=4096
+    ),
+    "prach-passes": partial(detection, LONG, 33),
+    "prach-cufft": partial(detection, SHORT, 3, transform_size=384),
+    "turbo-transport": transport,
+    "turbo-tuned": partial(turbo_blocks, 1056, 3, np.int16, soft=False),
+    "turbo-tuned-log-map": partial(turbo_blocks, 504, 3, np.float32, algorithm="log-map"),
+    "turbo-general": partial(turbo_blocks, 504, 3, np.int8, schedule=turbo.Schedule(subblocks=2)),
+    "turbo-schemes": partial(
+        turbo_blocks, 504, 2, np.float32, schedule=EVERY_SCHEME, stop="crc24b"
+    ),
+    "campaigns": campaigns,
+    "hmm": hidden_markov,
+    "bcjr": partial(convolutional, trellis.Bcjr, "lte"),
+    "viterbi": partial(convolutional, trellis.Viterbi, "ccsds", "lte"),
+    "viterbi-table": partial(convolutional, trellis.Viterbi, "ccsds", as_table=True),
+    "dpd": predistortion,
+    "dpd-fit": fitting,
+    "benchmarks": benchmarks,
+}
+
+
+class Noted:
+    """Stands for a kernel's function, and notes its launches as ``file:name``."""
+
+    def __init__(self, function, label, launched):
+        vars(self).update(function=function, note=partial(launched.add, label))
+
+    def __getattr__(self, name):
+        return getattr(self.function, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.function, name, value)
+
+    def __call__(self, *arguments, **settings):
+        self.function(*arguments, **settings)
+        self.note()
+
+
+def main(name):
+    launched, kernel_of = set(), gpu.Gpu.kernel
+
+    def noted(self, program, kernel_name):
+        kernel = kernel_of(self, program, kernel_name)
+        if not isinstance(kernel.function, Noted):
+            before = re.split(rf"__global__[^{{;]*\b{kernel_name}\(", program.source())[0]
+            file = re.findall(r'^#line \d+ "(.+)"', before, re.M)[-1]
+            kernel.function = Noted(kernel.function, f"{file}:{kernel_name}", launched)
+        return kernel
+
+    gpu.Gpu.kernel, gpu.OPTIONS = noted, (*gpu.OPTIONS, "-lineinfo")
+    cp.cuda.set_pinned_memory_allocator(None)
+    with cp.cuda.using_allocator(None):
+        ALL[name]()
+    cp.cuda.Device().synchronize()
+    print(*(f"launched {kernel}" for kernel in sorted(launched)), sep="\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
