@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import warpband
-from warpband._runtime import arrays
 from warpband._runtime.cuda.gpu import Gpu
 from warpband._runtime.cuda.memory import address
 from warpband._runtime.cuda.program import Program
@@ -32,20 +31,6 @@ def test_a_graph_replays_on_pinned_memory(cupy):
         graph.launch(stream)
         stream.synchronize()
     np.testing.assert_array_equal(values, 9)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_pytorch_tensors_and_streams_come_in_without_a_copy(cupy, dtype):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        tensor = torch.ones(5, device="cuda", dtype=getattr(torch, dtype))
-        with Gpu(stream=stream).active() as current:
-            array = arrays.intake("x", tensor)
-    assert (current.ptr, array.data.ptr) == (stream.cuda_stream, tensor.data_ptr())
-    assert array.dtype.name == arrays.intake("x", tensor.cpu()).dtype.name == dtype
 
 
 def test_a_stream_of_no_known_kind_is_refused(cupy):

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from warpband._runtime.cuda import cp
+from warpband._runtime.cuda import cp, foreign
 from warpband._runtime.errors import BackendError, InputError
 
 HostArray: TypeAlias = NDArray[Any]
@@ -29,7 +29,10 @@ def on_gpu(value: object) -> bool:
         return False
     locate = getattr(value, "__dlpack_device__", None)
     if locate is not None:
-        return locate()[0] in _DLPACK_GPU_MEMORY
+        try:
+            return locate()[0] in _DLPACK_GPU_MEMORY
+        except (BufferError, ValueError) as error:  # Spread over devices, or with no memory at all.
+            raise InputError(f"an array must lie on the host or on one GPU: {error}") from error
     return hasattr(value, "__cuda_array_interface__")
 
 
@@ -42,8 +45,8 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
     if type(value) is np.ndarray:
         array = value
     else:
-        if getattr(value, "requires_grad", False):
-            value = value.detach()
+        if hasattr(value, "resolve_conj"):  # PyTorch exports no tensor with work still pending.
+            value = value.detach().resolve_conj().resolve_neg()
         array = _from_gpu(name, value) if on_gpu(value) else _from_host(name, value)
     if not 0 < array.size <= MAX_VALUES or array.ndim > _MAX_AXES:
         check_shape(name, array.shape)
@@ -85,7 +88,7 @@ def _from_gpu(name: str, value: Any) -> Array:
         raise BackendError(
             f"{name} is a GPU array, but CuPy is not installed. `warpband info` gives the remedy."
         ) from error
-    return cp.from_dlpack(value) if hasattr(value, "__dlpack__") else cp.asarray(value)
+    return foreign.borrow(name, value)
 
 
 def _from_host(name: str, value: Any) -> HostArray:

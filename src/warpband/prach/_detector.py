@@ -175,7 +175,7 @@ class Detector:
         ``configs`` gives each occasion's cell, in C order. They may differ from this detector's in
         anything but the length, the restricted set, and a format with other symbols.
         """
-        with self._lock, self._engine.active():
+        with self._lock, self._engine.active() as stream:
             array, kind = occasions_of(
                 "occasions", occasions, packing, self._config, self._ports, True
             )
@@ -195,6 +195,7 @@ class Detector:
                 metric=metric,
                 power_db=table[..., p.POWER : p.FOUND],
                 rssi_db=table[..., p.RSSI],
+                _stream=None if isinstance(table, np.ndarray) else stream,
             )
             if _log.isEnabledFor(logging.DEBUG):
                 for row in arrays.to_host(table).reshape(count, p.RESULT_SIZE):

@@ -1,6 +1,8 @@
 """What the detector returns."""
 
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,12 +69,24 @@ class BatchResult:
     power_db: Any
     rssi_db: Any
     """``[...]``."""
+    _stream: Any = field(default=None, repr=False)
+    """For GPU arrays, the stream that fills them."""
 
     @property
     def valid(self) -> Any:
         """``[...]``: false where the occasion held NaN or infinity."""
-        return self.rssi_db == self.rssi_db
+        with self._in_order():
+            return self.rssi_db == self.rssi_db
 
     def timing_advance(self, numerology: int) -> Any:
         """As ``Detection.timing_advance``, with -1 where nothing is detected."""
-        return _timing_advance(self.delay_s, numerology)
+        with self._in_order():
+            return _timing_advance(self.delay_s, numerology)
+
+    @contextlib.contextmanager
+    def _in_order(self) -> Iterator[None]:
+        if self._stream is None:
+            yield
+        else:
+            with self.rssi_db.device, self._stream:
+                yield

@@ -10,7 +10,7 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.backend import Backend, Placement, place
-from warpband._runtime.cuda import cp
+from warpband._runtime.cuda import cp, foreign
 from warpband._runtime.cuda.memory import address, is_pinned, pinned_empty
 from warpband._runtime.errors import InputError
 from warpband._runtime.threads import turns
@@ -126,7 +126,10 @@ class Predistorter:
                 again, self._last = known
                 again()
                 return out
-            return self._process(Signal.of("block", block), out, buffers)
+            result = self._process(Signal.of("block", block), out, buffers)
+            if out is not None and result is not out:
+                foreign.publish(out)
+            return result
 
     def flush(self) -> Array:
         """The last `latency_samples` outputs, in the form of the last block's. Then `reset`."""
@@ -234,9 +237,17 @@ def _checked_out(value: Any, rows: Array, shape: tuple[int, ...], format: Format
     word = 8 if format == "complex64" and not on_host else 4
     if not out.flags.c_contiguous or address(out) % word or (on_host and not out.flags.writeable):
         raise InputError("out must be writable, aligned and in C order, got an array that is not")
-    if arrays.namespace(out).may_share_memory(out, rows):
+    if _overlap(out, rows):
         raise InputError("out must not overlap block, got an array that does")
     return out
+
+
+def _overlap(out: Array, rows: Array) -> bool:
+    """By addresses: CuPy's own test misses two views of one array of another library."""
+    reach = [(size - 1) * stride for size, stride in zip(rows.shape, rows.strides, strict=True)]
+    start = int(address(rows)) - int(address(out))
+    first, last = (start + sum(bound(step, 0) for step in reach) for bound in (min, max))
+    return bool(rows.size) and first < out.nbytes and last + rows.itemsize > 0
 
 
 def apply_whole(model: Model, signal: Any, **settings: Any) -> Array:
