@@ -1,8 +1,8 @@
 """Base-station signal processing on CUDA and on CPU vector units.
 
-The blocks are the subpackages ``prach``, ``turbo``, ``trellis``, ``dpd`` and ``channel``, and
-``io`` reads and writes recordings. Each is imported on first use, so that ``import warpband``
-stays quick.
+The blocks are the subpackages ``prach``, ``turbo``, ``trellis``, ``dpd`` and ``channel``. ``io``
+reads and writes recordings, ``sim`` counts errors, ``bench`` measures speed, ``report`` plots, and
+``service`` answers base stations. Each is imported on first use, so ``import warpband`` is quick.
 """
 
 import importlib
@@ -12,18 +12,22 @@ from typing import TYPE_CHECKING, Any
 from warpband._runtime.errors import BackendError, InputError
 
 if TYPE_CHECKING:
-    from warpband import channel, dpd, io, prach, trellis, turbo
+    from warpband import bench, channel, dpd, io, prach, report, service, sim, trellis, turbo
     from warpband._runtime.cuda.memory import pinned_empty
 
 __version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "InputError",
+    "bench",
     "channel",
     "dpd",
     "io",
     "pinned_empty",
     "prach",
+    "report",
+    "service",
+    "sim",
     "trellis",
     "turbo",
 ]
@@ -37,3 +41,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return importlib.import_module(f"warpband.{name}")
     raise AttributeError(f"module 'warpband' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
