@@ -8,6 +8,7 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array
 from warpband._runtime.errors import InputError
+from warpband._runtime.seeds import Seed, generator
 from warpband.channel._amplifier import complex_signal
 
 MAX_ANTENNAS = 4096
@@ -30,7 +31,7 @@ class AmplifierArray:
         spread: float = 0.0,
         coupling_db: float | None = None,
         neighbours: Iterable[Iterable[int]] | None = None,
-        seed: int | None = None,
+        seed: Seed = None,
     ) -> None:
         if not callable(amplifier):
             raise checks.refusal("amplifier", amplifier, "a function of a signal")
@@ -42,8 +43,7 @@ class AmplifierArray:
             self._coupling = 10 ** (checks.number("coupling_db", coupling_db, -300, 0) / 20)
         line = [[k for k in (i - 1, i + 1) if 0 <= k < antennas] for i in range(antennas)]
         self._neighbours = _checked(line if neighbours is None else neighbours, antennas)
-        seed = None if seed is None else checks.integer("seed", seed, 0, 2**64)
-        drive, gain, phase = spread * np.random.default_rng(seed).standard_normal((3, antennas))
+        drive, gain, phase = spread * generator(seed).standard_normal((3, antennas))
         self._drives: list[float] = np.exp(drive).tolist()
         self._gains: list[complex] = np.exp(gain - drive + 1j * phase).tolist()
 

@@ -8,7 +8,8 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError
-from warpband.channel._impairments import Seed, delay, generator, samples_of
+from warpband._runtime.seeds import Seed, generator
+from warpband.channel._impairments import delay, samples_of
 
 MAX_TAPS = 256
 MAX_PORTS = 1024

@@ -7,18 +7,10 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array
 from warpband._runtime.errors import InputError
-
-Seed = int | np.random.Generator | None
+from warpband._runtime.seeds import Seed, generator
 
 _MAX_DB = 300
 _GUARD_SAMPLES = 256  # Keeps the tails of a fractional delay from wrapping round.
-
-
-def generator(seed: Seed) -> np.random.Generator:
-    """NumPy's generator for a seed, or the generator itself."""
-    if seed is None or isinstance(seed, np.random.Generator):
-        return np.random.default_rng(seed)
-    return np.random.default_rng(checks.integer("seed", seed, 0, 2**128))
 
 
 def samples_of(signal: Any) -> Array:

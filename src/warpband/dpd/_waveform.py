@@ -6,6 +6,7 @@ import numpy as np
 
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.seeds import Seed, generator
 from warpband.dpd import _samples, _terms
 from warpband.dpd._basis import MAX_ANTENNAS
 from warpband.dpd._samples import Signal
@@ -24,7 +25,7 @@ def ofdm_signal(
     subcarriers: int = 1200,
     bits_per_symbol: int = 6,
     peak: float = 1.0,
-    seed: int | None = None,
+    seed: Seed = None,
 ) -> HostArray:
     """Random QAM on OFDM symbols with a cyclic prefix, filtered to the channel.
 
@@ -38,7 +39,7 @@ def ofdm_signal(
     subcarriers = checks.integer("subcarriers", subcarriers, 2, int((1 << 22) * fraction))
     levels = 2 ** (checks.choice("bits_per_symbol", bits_per_symbol, (2, 4, 6, 8, 10)) // 2)
     peak = checks.positive("peak", peak)
-    random = np.random.default_rng(None if seed is None else checks.integer("seed", seed, 0, 2**64))
+    random = generator(seed)
 
     size = int(np.ceil(subcarriers / (_OCCUPIED * fraction)))
     prefix = round(size * _PREFIX)

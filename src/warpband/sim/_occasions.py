@@ -10,7 +10,7 @@ from warpband import channel, prach
 from warpband._runtime import checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cuda import cp
-from warpband.channel._impairments import Seed, generator
+from warpband._runtime.seeds import Seed, generator
 
 MAX_VALUES = 1 << 30
 

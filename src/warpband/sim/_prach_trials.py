@@ -9,7 +9,7 @@ from warpband import prach
 from warpband._runtime import checks
 from warpband._runtime.arrays import Array
 from warpband._runtime.backend import Backend, Placement
-from warpband.channel._impairments import Seed, generator
+from warpband._runtime.seeds import Seed, generator
 from warpband.sim._counts import Count, Tally
 from warpband.sim._occasions import Ue, prach_occasions
 from warpband.sim._pieces import Experiment, Piece

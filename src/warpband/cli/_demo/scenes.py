@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpband import channel, dpd, prach, report, sim, turbo
+from warpband._runtime.seeds import generator
 from warpband.bench._measure import measure
-from warpband.channel._impairments import generator
 from warpband.cli._report import dpd as dpd_page
 from warpband.cli._report import error_rates
 

@@ -10,7 +10,7 @@ from warpband import channel, prach, sim
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
-from warpband.channel._impairments import generator
+from warpband._runtime.seeds import generator
 from warpband.prach._cell.schedule import Timing
 from warpband.prach._waveform import symbol_samples
 
