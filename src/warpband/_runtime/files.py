@@ -20,6 +20,9 @@ from warpband._runtime.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+MAX_VALUES = 1 << 30
+"""Of a file, over all its channels, in memory at once."""
+
 _DAMAGE = (
     ValueError,
     TypeError,
@@ -123,6 +126,14 @@ def refuse_overwriting(
             if target.samefile(other) if both else target == other.resolve():
                 raise InputError(f"the output {output} would overwrite {role} {other}")
         taken.append((as_path(output), "the other output"))
+
+
+def require_fit(values: int) -> None:
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{values} values are more than the {MAX_VALUES} that are held at once; "
+            "take it in pieces"
+        )
 
 
 def as_path(path: object) -> Path:

@@ -12,11 +12,11 @@ import numpy as np
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
-from warpband._runtime.files import PathLike, as_path, blaming
+from warpband._runtime.files import MAX_VALUES, PathLike, as_path, blaming, require_fit
 from warpband.io import _formats, _matlab, _numpy, _raw, _sigmf, _text, _variables
 from warpband.io._recording import MAX_CHANNELS, Recording, checked_rate
 from warpband.io._samples import as_complex, checked_type, to_samples
-from warpband.io._source import CHANNELS, MAX_VALUES, PIECE_VALUES, Request, Source, require_fit
+from warpband.io._source import CHANNELS, PIECE_VALUES, Request, Source
 
 _SOURCES = {"sigmf": _sigmf.source, "raw": _raw.source, "text": _text.source}
 _VARIABLES = {"npy": _numpy.npy_variables, "npz": _numpy.npz_variables, "matlab": _matlab.variables}

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import IO
 
 from warpband._runtime.arrays import HostArray
-from warpband._runtime.errors import InputError
 from warpband.io._samples import SampleType
 
-MAX_VALUES = 1 << 30
-"""Of all channels, in memory at once."""
 PIECE_VALUES = 1 << 20
 
 DTYPE = "dtype= (--dtype)"
@@ -62,11 +59,3 @@ class Description:
         """The variables that stand beside the samples in a NumPy or MATLAB file."""
         names = "channels", "sample_rate_hz", "center_frequency_hz"
         return {name: float(value) for name in names if (value := vars(self)[name]) is not None}
-
-
-def require_fit(values: int) -> None:
-    if values > MAX_VALUES:
-        raise InputError(
-            f"{values} values are more than the {MAX_VALUES} that are held at once; "
-            "take it in pieces"
-        )

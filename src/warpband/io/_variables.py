@@ -9,10 +9,11 @@ import numpy as np
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.files import require_fit
 from warpband.io import _names
 from warpband.io._recording import MAX_CHANNELS
 from warpband.io._samples import as_complex, to_samples
-from warpband.io._source import CHANNELS, Request, Source, require_fit
+from warpband.io._source import CHANNELS, Request, Source
 
 _RATES = (
     "fs",

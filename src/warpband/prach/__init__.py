@@ -4,6 +4,7 @@ from warpband.prach._cell.cell import Cell
 from warpband.prach._cell.gnb import read_gnb_config
 from warpband.prach._cell.schedule import Schedule
 from warpband.prach._config import Config
+from warpband.prach._detection._plan import MAX_PORTS
 from warpband.prach._detector import Detector
 from warpband.prach._fronthaul.capture import Capture, CapturedOccasion
 from warpband.prach._fronthaul.packing import Packing
@@ -17,6 +18,7 @@ from warpband.prach._stats import Stats
 from warpband.prach._waveform import demodulate, first_bin, modulate
 
 __all__ = [
+    "MAX_PORTS",
     "BatchResult",
     "Capture",
     "CaptureCounts",

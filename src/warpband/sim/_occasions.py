@@ -43,7 +43,7 @@ def prach_occasions(
     symbol against the last. With a ``device``, they are made on that GPU.
     """
     config = checks.instance("config", config, prach.Config)
-    ports = checks.integer("ports", ports, 1, 64)
+    ports = checks.integer("ports", ports, 1, prach.MAX_PORTS)
     values = ports * config.symbols * config.length
     draws = (checks.integer("count", count, 0, MAX_VALUES // values), ports)
     rng = generator(seed)

@@ -11,8 +11,7 @@ from warpband import io
 from warpband._runtime import arrays, checks, tables
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
-from warpband._runtime.files import reading, replacing
-from warpband.io._source import require_fit
+from warpband._runtime.files import reading, replacing, require_fit
 
 _TEXT = ".txt", ".csv", ".tsv"
 _PACKED = {".hex": 4, ".bin": 8}

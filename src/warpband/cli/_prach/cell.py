@@ -96,7 +96,7 @@ def cells(
         found = [prach.Cell(config=prach.Config(**given), schedule=schedule)]
     if ports is None:
         return found
-    antennas = tuple(range(checks.integer("--ports", ports, 1, 64)))
+    antennas = tuple(range(checks.integer("--ports", ports, 1, prach.MAX_PORTS)))
     return [
         each
         if each.antennas == antennas

@@ -15,7 +15,7 @@ from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband.cli import _files
 from warpband.cli._prach import radio
-from warpband.prach._detection._plan import MAX_PORTS
+from warpband.prach import MAX_PORTS
 from warpband.prach._fronthaul.packing import packings
 from warpband.prach._waveform import complex_from_pairs, symbol_samples
 

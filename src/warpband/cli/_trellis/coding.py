@@ -48,8 +48,8 @@ def encode(
     import numpy as np
 
     from warpband import trellis
+    from warpband._runtime.files import require_fit
     from warpband.cli._bits import files, results
-    from warpband.io._source import require_fit
 
     _files.guard([output], [input])
     code = options.build(
@@ -102,8 +102,8 @@ def decode(
     import numpy as np
 
     from warpband import trellis
+    from warpband._runtime.files import require_fit
     from warpband.cli._bits import files, results
-    from warpband.io._source import require_fit
 
     _files.guard([output], [input])
     result = files.Output(output, soft=soft, negate=negate)

@@ -10,8 +10,8 @@ import numpy as np
 from warpband import turbo
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
+from warpband._runtime.files import require_fit
 from warpband.cli._bits import files, results
-from warpband.io._source import require_fit
 
 
 def encode(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from warpband._runtime.arrays import HostArray
-from warpband.trellis._crc import crc
+from warpband.trellis import crc
 from warpband.turbo._decoding._plan import ALGORITHMS, HostEngine, Output, Plan
 from warpband.turbo._interleaver import permutation
 

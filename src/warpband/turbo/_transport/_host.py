@@ -7,7 +7,7 @@ import numpy as np
 
 from warpband._runtime import arrays
 from warpband._runtime.arrays import HostArray
-from warpband.trellis._crc import crc
+from warpband.trellis import crc
 from warpband.turbo._decoding._plan import Engine, Plan
 from warpband.turbo._transport.grant import CodeBlock, sending_order, turns
 from warpband.turbo._transport.harq import HarqBuffer, memory_for

@@ -7,7 +7,7 @@ import numpy as np
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array
 from warpband._runtime.errors import InputError
-from warpband.trellis._crc import crc
+from warpband.trellis import crc
 from warpband.turbo._encoder import encode
 from warpband.turbo._transport.grant import Grant, code_blocks, sending_order
 
