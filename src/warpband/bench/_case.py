@@ -129,7 +129,3 @@ def repeated(array: Array, count: int, axis: int = 0) -> Array:
     if count <= array.shape[axis] and axis == 0:
         return array[:count]
     return xp.take(array, xp.arange(count) % array.shape[axis], axis=axis)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -14,19 +14,10 @@ import numpy as np
 from warpband import channel, dpd
 from warpband._runtime import arrays
 from warpband._runtime.arrays import INT16_FULL_SCALE, Array, HostArray
+from warpband._runtime.words import counted
 from warpband.bench import _ceilings
 from warpband.bench._baselines import dpd as plain
-from warpband.bench._case import (
-    Case,
-    Figures,
-    Rival,
-    Setup,
-    counted,
-    placed,
-    repeated,
-    require,
-    timer_for,
-)
+from warpband.bench._case import Case, Figures, Rival, Setup, placed, repeated, require, timer_for
 from warpband.bench._results import Data
 
 _ANTENNAS = 128

@@ -5,6 +5,7 @@ import platform
 from typing import Any
 
 import warpband
+from warpband._runtime.words import counted
 from warpband.cli._common import Backend, Json, print_json, print_table
 
 
@@ -44,7 +45,7 @@ def describe(facts: dict[str, Any], backend: str) -> str:
         return f"{own['name']}, compute capability {own['compute_capability']}, {memory}"
     if backend == "cpu":
         vectors = f"{own['instruction_set']}, {own['vector_bits']}-bit vectors"
-        return f"{own['name']}, {vectors}, {own['threads']} thread{'s' * (own['threads'] > 1)}"
+        return f"{own['name']}, {vectors}, {counted(own['threads'], 'thread')}"
     return "NumPy in float64"
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from warpband import trellis, turbo
 from warpband._runtime import arrays, checks
 from warpband._runtime.errors import InputError
+from warpband._runtime.words import counted
 from warpband.sim._campaign import Campaign, Options, checked_progress
 from warpband.sim._frames._plan import MAX_BLOCK_SIZE
 from warpband.sim._links import ConvolutionalLink, Link, TurboLink
@@ -61,7 +62,7 @@ def turbo_ber(
         decoder = {"block_size": size, "iterations": link.iterations, "algorithm": algorithm}
         return {"code": "turbo", **decoder, **dataclasses.asdict(resolve(schedule, size, backend))}
 
-    label = f"LTE turbo, K = {size}, {algorithm}, {iterations} iteration" + "s" * (iterations > 1)
+    label = f"LTE turbo, K = {size}, {algorithm}, {counted(iterations, 'iteration')}"
     points = _points(link, ebn0_db, frames, frame_errors)
     return _curve(link, label, settings, points, progress, options)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from warpband._runtime import checks
+from warpband._runtime.words import counted
 from warpband.cli import _common
 from warpband.cli._prach.inputs import Search, Searched
 from warpband.prach import Cell
@@ -62,10 +63,10 @@ def show(outcome: dict[str, Any]) -> None:
 def title(outcome: dict[str, Any]) -> str:
     config, rows = outcome["config"], outcome["detections"]
     return (
-        f"{_counted(len(rows), 'preamble')} in {_counted(outcome['occasions'], 'occasion')}: "
+        f"{counted(len(rows), 'preamble')} in {counted(outcome['occasions'], 'occasion')}: "
         f"format {config['format']} at {config['spacing_hz'] / 1e3:g} kHz, "
         f"root {config['root_index']}, zcz {config['zero_correlation_zone']}, "
-        f"{_counted(outcome['ports'], 'antenna')}"
+        f"{counted(outcome['ports'], 'antenna')}"
     )
 
 
@@ -84,9 +85,9 @@ def remarks(outcome: dict[str, Any]) -> Iterator[str]:
     if capture := outcome.get("capture"):
         yield (
             f"Radio {capture['radio']}, eAxC {','.join(map(str, capture['eaxc']))}, "
-            f"{capture['compression']}: {_counted(capture['packets'], 'PRACH packet')}; "
+            f"{capture['compression']}: {counted(capture['packets'], 'PRACH packet')}; "
             + ", ".join(f"{capture[name]} {name}" for name in _COUNTS)
-            + f"; {_counted(capture['missing_symbols'], 'symbol')} missing."
+            + f"; {counted(capture['missing_symbols'], 'symbol')} missing."
         )
     yield from outcome["notes"]
 
@@ -103,7 +104,3 @@ def _cells(row: dict[str, Any], beside: bool) -> dict[str, object]:
     if "timing_advance" in row:
         cells["TA"] = row["timing_advance"]
     return cells | {"power dB": f"{row['power_db']:z.1f}", "metric": f"{row['metric']:.1f}"}
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from warpband import report
+from warpband._runtime.words import counted
 from warpband.cli._common import figure
 from warpband.cli._report.sweeps import add_sweep
 from warpband.report import _axes
@@ -30,7 +31,7 @@ _SWEEPS: dict[str, tuple[str, str, bool, Callable[[Row], tuple[str, str]]]] = {
         *("antennas", "Antennas", False),
         lambda s: (
             f"Order {s['order']}, {_PLACES[s['data']]}; all antennas' samples together.",
-            f"{s['taps']} tap" + "s" * (s["taps"] > 1),
+            counted(s["taps"], "tap"),
         ),
     ),
 }
