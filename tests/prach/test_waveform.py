@@ -23,7 +23,7 @@ def test_third_party_waveforms_are_ours(backend):
             uplink_spacing_hz=record["carrier_scs_hz"],
             carrier_rbs=record["carrier_rbs"],
             frequency_start=record["msg1_frequency_start"],
-            fdm_index=record["fdm_index"],
+            frequency_index=record["fdm_index"],
         )
         ours = prach.modulate(config, index, prefix_samples=record["fft_start"], **_place(record))
         np.testing.assert_allclose(ours, theirs / np.sqrt(np.mean(abs(theirs) ** 2)), atol=0.02)

@@ -21,12 +21,12 @@ def first_bin(
     uplink_spacing_hz: float,
     carrier_rbs: int,
     frequency_start: int = 0,
-    fdm_index: int = 0,
+    frequency_index: int = 0,
 ) -> int:
     """Where subcarrier 0 of an occasion lies, in PRACH subcarriers from the carrier's centre.
 
     ``frequency_start`` is ``msg1-FrequencyStart`` in resource blocks from the carrier's lower edge,
-    and ``fdm_index`` counts the occasions side by side.
+    and ``frequency_index`` counts the occasions side by side.
     """
     places = placements(config)
     if not places:
@@ -37,7 +37,9 @@ def first_bin(
     uplink = checks.choice("uplink_spacing_hz", uplink_spacing_hz, places)
     width, k_bar = places[uplink]
     carrier = checks.integer("carrier_rbs", carrier_rbs, width, 275)
-    side_by_side = checks.integer("fdm_index", fdm_index, 0, min(carrier // width - 1, 7))
+    side_by_side = checks.integer(
+        "frequency_index", frequency_index, 0, min(carrier // width - 1, 7)
+    )
     last = carrier - (side_by_side + 1) * width
     block = checks.integer("frequency_start", frequency_start, 0, last) + side_by_side * width
     return (12 * block - 6 * carrier) * uplink // config.spacing_hz + k_bar
