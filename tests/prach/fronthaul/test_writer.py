@@ -104,3 +104,14 @@ def test_a_refusal_leaves_no_file(tmp_path, time_s, ports, cause):
     with pytest.raises(InputError, match=cause):
         prach.write_capture(tmp_path / "a.pcap", timed, SHORT, packing=prach.Packing(), eaxc=[4, 5])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_spacing_that_the_requests_contradict_is_warned_of(tmp_path):
+    sent, given = (
+        prach.Config(format="C0", spacing_hz=hz, root_index=0, zero_correlation_zone=0)
+        for hz in (30_000, 15_000)
+    )
+    occasions = [(0, np.full((1, 1, 139), 0.1j))]
+    prach.write_capture(tmp_path / "a.pcap", occasions, sent, packing=prach.Packing(), eaxc=[4])
+    with pytest.warns(UserWarning, match="30000 Hz, but delays are given for 15000 Hz"):
+        prach.Capture(tmp_path / "a.pcap", given)

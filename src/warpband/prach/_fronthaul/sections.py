@@ -13,6 +13,8 @@ SECTION = struct.Struct(">I")
 _EVERY_OTHER, _NEXT_SYMBOL = 1 << 19, 1 << 18
 SLACK_BYTES = 4  # Padding, and radios that count the eCPRI header's bytes differently.
 _REQUEST_BYTES = {1: (4, 8), 3: (8, 12)}  # By section type: the common fields, and each section.
+SPACING_CODES = {1250: 12, 5000: 14, 15_000: 0, 30_000: 1, 60_000: 2, 120_000: 3}
+"""The low half of ``frameStructure``."""
 
 
 class Section(NamedTuple):
@@ -109,6 +111,13 @@ def _evidence(layout: Layout, message: Message, width: int) -> int:
     exponents = first.data[::size] if first.packing.block_floating_point else b""
     confirmed = layout.fixed is None or (bool(exponents) and max(exponents) < 16)
     return 4 + 2 * (spare == 0) + confirmed + (first.blocks > 0 or message.size // size == width)
+
+
+def stated_spacing_hz(message: Message) -> int | None:
+    """The subcarrier spacing that a request of section type 3 names."""
+    if not message.control or len(message.body) < 5 or message.body[1] != 3:
+        return None
+    return next((hz for hz, code in SPACING_CODES.items() if code == message.body[4] & 15), None)
 
 
 def requests(message: Message) -> Iterator[Request]:

@@ -1,6 +1,7 @@
 """A first look at a capture: which streams carry the PRACH, and how its occasions lie in them."""
 
 import collections
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,14 @@ from warpband.prach._config import Config
 from warpband.prach._detection._plan import MAX_PORTS
 from warpband.prach._fronthaul.packets import Message, Packets
 from warpband.prach._fronthaul.packing import Packing
-from warpband.prach._fronthaul.sections import Layout, Request, Section, layout_of, requests
+from warpband.prach._fronthaul.sections import (
+    Layout,
+    Request,
+    Section,
+    layout_of,
+    requests,
+    stated_spacing_hz,
+)
 from warpband.prach._tables import LONG
 
 SURVEYED_MESSAGES = 4096
@@ -92,6 +100,13 @@ def survey(
     kinds = {_FILTERS[m.filter_index] for m in sample if m.filter_index in _FILTERS}
     if kinds and _FILTERS[filter_index(config)] not in kinds:
         raise InputError(f"its packets are marked for {min(kinds)}, not for format {config.format}")
+    stated = set(filter(None, map(stated_spacing_hz, sample)))
+    if stated and config.spacing_hz not in stated:  # Only a warning, as radios may ignore it.
+        warnings.warn(
+            f"the capture's requests name a PRACH spacing of {min(stated)} Hz, but delays are "
+            f"given for {config.spacing_hz} Hz",
+            stacklevel=3,
+        )
     answers = [message for message in sample if not message.control]
     if all(len(m.body) < min(m.size, _SHORTEST_BODY) for m in answers):
         raise InputError("its packets were cut to their headers; raise the snapshot length")

@@ -20,7 +20,6 @@ from warpband.prach._tables import BASE_RATE_HZ, LONG
 
 _BASE_STATION = bytes.fromhex("020000000002")
 _MTU, _SHORTEST_FRAME = 1500, 60
-_SPACING_CODES = {1250: 12, 5000: 14, 15_000: 0, 30_000: 1, 60_000: 2, 120_000: 3}
 _REQUEST_LEAD_S = 400e-6
 _EPOCH_S = 1.0  # Leaves room for the first request.
 
@@ -74,7 +73,7 @@ class _Link:
         vlan: int | None,
         radio: bytes,
     ) -> None:
-        checks.choice("spacing_hz on a fronthaul", config.spacing_hz, _SPACING_CODES)
+        checks.choice("spacing_hz on a fronthaul", config.spacing_hz, sections.SPACING_CODES)
         self._config, self._packing, self._eaxc, self._radio = config, packing, eaxc, radio
         self._width = min(width_of(config, packing), MAX_BLOCKS)
         self._compression = sections.compression_header(packing)
@@ -137,7 +136,9 @@ class _Link:
         """One section of type 3, for an occasion in the middle of the carrier."""
         config = self._config
         offset = round((max(into_slot_s, 0) + config.prefix_s) * BASE_RATE_HZ)
-        structure = (config.length - 1).bit_length() << 4 | _SPACING_CODES[config.spacing_hz]
+        structure = (config.length - 1).bit_length() << 4 | sections.SPACING_CODES[
+            config.spacing_hz
+        ]
         common = struct.pack(">BBHBHB", 1, 3, offset, structure, 0, self._compression)
         half_subcarriers = -self._width * BLOCK_SUBCARRIERS
         blocks = self._width if self._width < 256 else 0
