@@ -104,9 +104,9 @@ def test_what_encode_writes_decode_reads(run, bits_of, name):
         ("turbo", "--block-size 48", "--block-size 48 --layout streams"),
         ("turbo", "--block-size 48 --layout serial", "--block-size 48 --layout serial"),
         ("turbo", "--payload-bits 48 --coded-bits 150 --bits-per-symbol 2 --rv 2", ""),
-        ("trellis", "--frame-bits 48 --generators 133,171", ""),
-        ("trellis", "--frame-bits 48 --code ieee802.11 --rate 3/4", ""),
-        ("trellis", "--frame-bits 48 --code lte --coded-bits 100", ""),
+        ("trellis", "--block-size 48 --generators 133,171", ""),
+        ("trellis", "--block-size 48 --code ieee802.11 --rate 3/4", ""),
+        ("trellis", "--block-size 48 --code lte --coded-bits 100", ""),
     ]:
         assert run(f"{group} encode bits.mat {encoding} -o {name}")[0] == 0
         line = f"{group} decode {name} --hard {decoding or encoding} --backend reference"
@@ -148,7 +148,7 @@ def test_a_recursive_punctured_code_from_its_options(bits_of):
 def test_recorded_convolutional_codes(bits_of):
     case = cases("turbo/real_lte_tbcc.npz")[0]
     case["llr"].tofile("llr.f32")
-    line = f"trellis decode llr.f32 --code lte --frame-bits {case['K']} --coded-bits {case['E']}"
+    line = f"trellis decode llr.f32 --code lte --block-size {case['K']} --coded-bits {case['E']}"
     assert bits_of(f"{line} --backend reference") == [case["c"].tolist()]
     case = cases("turbo/tbcc_noisy.npz")[0]
     np.save("llr.npy", case["llr"][:5])  # A row for each generator.
@@ -183,7 +183,7 @@ def test_recorded_convolutional_codes(bits_of):
         ("trellis encode short.hex --generators 133,181", "--generators must be like"),
         ("trellis encode short.hex --code ccsds --coded-bits 9", "--code lte"),
         ("trellis decode short.npy --code ccsds", "2 values for each step"),
-        ("trellis decode rows.npy --code ccsds", "--frame-bits settles it"),
+        ("trellis decode rows.npy --code ccsds", "--block-size settles it"),
     ],
 )
 def test_bad_input_gives_one_line_and_no_file(run, line, cause):

@@ -14,9 +14,7 @@ from warpband.cli._trellis import code as options
 
 
 def ber(
-    block_size: Annotated[
-        int, typer.Option("--block-size", "--frame-bits", help="Message bits in a frame.")
-    ],
+    block_size: Annotated[int, typer.Option(help="Message bits in a frame.")],
     ebn0: Ebn0,
     preset: options.Preset = None,
     rate: options.Rate = None,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from warpband._runtime.arrays import HostArray
     from warpband.trellis import ConvolutionalCode
 
-FrameBits = Annotated[
+BlockSize = Annotated[
     int | None,
     typer.Option(help="Message bits in a frame. Default: a row of the file, or all of a flat one."),
 ]
@@ -33,7 +33,7 @@ def encode(
     termination: options.Termination = None,
     feedback: options.Feedback = None,
     puncturing: options.Puncturing = None,
-    frame_bits: FrameBits = None,
+    block_size: BlockSize = None,
     coded_bits: CodedBits = None,
     dtype: _bits.RawType = None,
     variable: _files.Variable = None,
@@ -57,7 +57,7 @@ def encode(
     )
     _check_rate_matching(code, coded_bits)
     frames = files.blocks(
-        input, files.read_bits(input, dtype, variable), frame_bits, "--frame-bits"
+        input, files.read_bits(input, dtype, variable), block_size, "--block-size"
     )
     require_fit(len(frames) * (coded_bits or 0))
 
@@ -67,7 +67,7 @@ def encode(
 
     coded = np.concatenate(results.in_batches(encoded, frames, "Encoding")).reshape(len(frames), -1)
     files.Output(output).write(coded)
-    results.show("Frames", {"frame_bits": frames.shape[1]}, coded, output, json)
+    results.show("Frames", {"block_size": frames.shape[1]}, coded, output, json)
 
 
 def decode(
@@ -82,7 +82,7 @@ def decode(
     termination: options.Termination = None,
     feedback: options.Feedback = None,
     puncturing: options.Puncturing = None,
-    frame_bits: FrameBits = None,
+    block_size: BlockSize = None,
     coded_bits: CodedBits = None,
     soft: _bits.Soft = False,
     llr_scale: _bits.LlrScale = 1.0,
@@ -113,13 +113,13 @@ def decode(
     _check_rate_matching(code, coded_bits)
     llr = files.read_llr(input, dtype, variable, hard=hard, negate=negate, scale=llr_scale)
     if coded_bits is None:
-        frames = _frames(input, llr, code, frame_bits)
-    elif frame_bits is None:
-        raise InputError("--coded-bits needs --frame-bits, to undo the rate matching")
+        frames = _frames(input, llr, code, block_size)
+    elif block_size is None:
+        raise InputError("--coded-bits needs --block-size, to undo the rate matching")
     else:
         sent = files.blocks(input, llr, coded_bits, "--coded-bits")
-        require_fit(3 * len(sent) * frame_bits)
-        frames = trellis.lte_rate_dematch(sent, block_size=frame_bits)
+        require_fit(3 * len(sent) * block_size)
+        frames = trellis.lte_rate_dematch(sent, block_size=block_size)
     decoder = (trellis.Bcjr if soft else trellis.Viterbi)(code, backend=backend, threads=threads)
     parts = results.in_batches(lambda run: decoder.decode(frames[run]), frames, "Decoding")
     result.write(decoded := np.concatenate(parts))
@@ -134,7 +134,7 @@ def _check_rate_matching(code: "ConvolutionalCode", coded_bits: int | None) -> N
 
 
 def _frames(
-    path: Path, llr: "HostArray", code: "ConvolutionalCode", frame_bits: int | None
+    path: Path, llr: "HostArray", code: "ConvolutionalCode", block_size: int | None
 ) -> "HostArray":
     """What the decoders take. A file may be flat, or have a column or row for each generator."""
     import numpy as np
@@ -143,22 +143,22 @@ def _frames(
     from warpband.cli._bits import files
 
     outputs, sent = len(code.generators), None
-    if frame_bits is not None:
-        message = np.zeros(checks.integer("--frame-bits", frame_bits, 1, llr.size), np.uint8)
+    if block_size is not None:
+        message = np.zeros(checks.integer("--block-size", block_size, 1, llr.size), np.uint8)
         sent = code.encode(message).size
     if code.puncturing:
-        return files.blocks(path, llr, sent, "--frame-bits")
+        return files.blocks(path, llr, sent, "--block-size")
     if llr.ndim > 1 and llr.shape[-2] == outputs != llr.shape[-1]:
         if llr.ndim == 2 and sent is None:
             raise InputError(
                 f"the {outputs} rows of {path} may be frames, or the generators' outputs; "
-                "--frame-bits settles it"
+                "--block-size settles it"
             )
         if sent in (None, outputs * llr.shape[-1]):
             llr = llr.swapaxes(-1, -2)
     if llr.ndim > 1 and llr.shape[-1] == outputs:
         llr = llr.reshape(*llr.shape[:-2], -1)
-    flat = files.blocks(path, llr, sent, "--frame-bits")
+    flat = files.blocks(path, llr, sent, "--block-size")
     if flat.shape[1] % outputs:
         raise InputError(
             f"{path} must have {outputs} values for each step of this code, but a frame has "
