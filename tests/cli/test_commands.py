@@ -80,5 +80,5 @@ def commands(group=cli.app, above=""):
 def test_help_has_the_common_options_and_an_example_on_one_line(run, command):
     status, text, _ = run(f"{command} --help")
     assert (status, "--backend" in text) == (0, True)
-    assert "--json" in text or command == "prach serve"  # That one answers on its socket.
+    assert "--json" in text
     assert re.search(rf"Example: warpband {command} .*\n(\n| +Example)", text)

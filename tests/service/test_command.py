@@ -1,5 +1,6 @@
 """``warpband prach serve``."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -23,17 +24,20 @@ cells:
 """
 
 
-def test_the_cells_of_a_configuration_are_ready_at_the_start(name, connect, tmp_path):
+def test_the_cells_of_a_configuration_are_ready_at_the_start(name, connect, tmp_path, capfd):
     (file := tmp_path / "gnb.yml").write_text(GNB)
     cell = prach.read_gnb_config(file)[1]
     sent = s.pairs(occasion(cell.config, ue(cell.config, 9, 0), ports=cell.ports))
-    with s.ServerProcess(name, "--backend", "cpu", "--spin", "0", "--gnb-config", file) as server:
+    options = "--backend", "cpu", "--spin", "0", "--gnb-config", file, "--json"
+    with s.ServerProcess(name, *options) as server:
         assert server.log.count("cell ready") == 2
         assert connect([(s.fields(cell.config, cell.ports), sent)]).preambles(0) == [9]
         server.stop()
     assert server.log.count("cell ready") == 2
     assert "Traceback" not in server.log
     assert s.files(name) == []
+    cells = json.loads(capfd.readouterr().out)["cells"]
+    assert [(each["root_index"], each["detects"]) for each in cells] == [(1, 0), (70, 1)]
 
 
 def test_it_prints_where_the_header_is(capsys):

@@ -1,15 +1,19 @@
 """``warpband prach serve``."""
 
+import dataclasses
 import gc
 import logging
 import signal
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from warpband.cli._common import Backend
+from warpband.cli._common import Backend, print_json
 from warpband.cli._prach import cell as options
+
+if TYPE_CHECKING:
+    from warpband.service import Server
 
 
 def serve(
@@ -17,6 +21,8 @@ def serve(
     gnb_config: options.GnbConfig = None,
     cell: options.CellNumber = None,
     format: options.Format = None,
+    config_index: options.ConfigIndex = None,
+    duplex: options.Duplex = None,
     root_index: options.RootIndex = None,
     zero_correlation_zone: options.Zone = None,
     spacing: options.Spacing = None,
@@ -39,6 +45,9 @@ def serve(
     include_dir: Annotated[
         bool, typer.Option("--include-dir", help="Print the C client's folder, and exit.")
     ] = False,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print each cell's statistics as JSON at the end.")
+    ] = False,
 ) -> None:
     """Detect for base stations on this host, through shared memory, until a signal stops it.
 
@@ -50,11 +59,17 @@ def serve(
     from warpband import service
 
     if include_dir:
-        print(service.include_dir())
+        folder = str(service.include_dir())
+        if json:
+            print_json({"include_dir": folder})
+        else:
+            print(folder)
         return
     described: dict[str, Any] = {
         "cell": cell,
         "format": format,
+        "config_index": config_index,
+        "duplex": duplex,
         "root_index": root_index,
         "zero_correlation_zone": zero_correlation_zone,
         "spacing_hz": spacing,
@@ -81,4 +96,16 @@ def serve(
         device=device,
     ) as server:
         gc.freeze()  # A collection during a later cell's build then has little to look through.
-        server.wait()
+        try:
+            server.wait()
+        finally:
+            if json:
+                print_json(_summary(server))
+
+
+def _summary(server: "Server") -> dict[str, Any]:
+    cells = [
+        dataclasses.asdict(config) | {"ports": ports} | dataclasses.asdict(stats)
+        for (config, ports), stats in server.stats.items()
+    ]
+    return {"backend": server.backend, "refused": server.refused, "cells": cells}
