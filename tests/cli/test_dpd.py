@@ -194,3 +194,10 @@ def test_a_closed_pipe_ends_the_command_quietly(bench, monkeypatch):
     done = subprocess.run(command, stdout=write, stderr=subprocess.PIPE)
     os.close(write)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_swapped_files_are_warned_of(run):
+    files = data_path("dpd/csv_excerpt/DPA_200MHz")
+    pair = f"{files}/train_output.csv {files}/train_input.csv"
+    status, _, error = run(f"dpd fit {pair} --sample-rate 800e6 --bandwidth 200e6 {QUICK}")
+    assert (status, "swapped" in error) == (0, True)

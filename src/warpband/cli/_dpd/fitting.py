@@ -15,6 +15,7 @@ from warpband.cli import _common, _files
 
 MAX_VALUES = 1 << 27
 """Of all channels of one signal. The alignment holds several copies in double precision."""
+_CLEANER_DB = 3
 STAGES = {
     "measured": "measured",
     "simulated_back_off": "simulated, only backed off",
@@ -148,6 +149,9 @@ def run(
         framed = np.s_[:, -pair.start % (band.frame_length or 1) :]
         reference, outputs = pair.sent[framed], {"measured": pair.captured[framed]}
         figures = {"measured": _figures(reference, outputs["measured"], rate_hz, band)}
+        with warnings.catch_warnings(action="ignore"):
+            own = _figures(reference, reference, rate_hz, band)
+        _compare_leakage(own, figures["measured"])
         advance(1, "Fitting the predistorter")
         model = dpd.fit_predistorter(pair.sent, pair.captured, basis, **targets, **where)
         advance(1, "Modelling the amplifier")
@@ -161,6 +165,16 @@ def run(
                 outputs[stage] = amplifier(drive, **where)[framed]
                 figures[stage] = _figures(reference, outputs[stage], rate_hz, band)
     return Fit(model, amplifier, pair, rate_hz, band, reference, outputs, figures)
+
+
+def _compare_leakage(sent: dict[str, HostArray], measured: dict[str, HostArray]) -> None:
+    """An amplifier adds to the adjacent channels, unless its input is predistorted already."""
+    sides = [name for name in sent if name.startswith("aclr")]
+    if sides and all((measured[name] < sent[name] - _CLEANER_DB).all() for name in sides):
+        warnings.warn(
+            "CAPTURED has the better ACLR; unless SENT is predistorted, the two may be swapped",
+            stacklevel=1,
+        )
 
 
 def _figures(
