@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +16,8 @@ from warpband.cli._report.published import Published, read_published
 
 if TYPE_CHECKING:
     from warpband.sim import ErrorCurve
+
+_FEW_LOST = 10
 
 
 def _count(text: str) -> int:
@@ -122,8 +124,8 @@ def _levels(text: str) -> list[float]:
 
 def _print(curve: "ErrorCurve", remark: str = "") -> None:
     _common.print_table(curve.label + remark, *_table(curve))
-    if curve.bits_per_s:
-        print(_speed(curve))
+    for note in _notes(curve):
+        print(note)
 
 
 def _write_report(request: Request, curve: "ErrorCurve", published: Published | None) -> None:
@@ -133,8 +135,8 @@ def _write_report(request: Request, curve: "ErrorCurve", published: Published | 
     with request.page("Error rates", facts | {"Back end": curve.settings["backend"]}) as page:
         add_plots(page, curve, "warpband", published)
         page.add_table(*_table(curve))
-        if curve.bits_per_s:
-            page.add_text(_speed(curve))
+        for note in _notes(curve):
+            page.add_text(note)
 
 
 def _table(curve: "ErrorCurve") -> tuple[Sequence[str], Sequence[Sequence[object]]]:
@@ -149,9 +151,15 @@ def _table(curve: "ErrorCurve") -> tuple[Sequence[str], Sequence[Sequence[object
     return header, rows
 
 
-def _speed(curve: "ErrorCurve") -> str:
-    speed = f"{figure(curve.bits_per_s / 1e6)} Mbit/s for {figure(curve.seconds)} s"
-    return f"{speed} on {curve.settings['backend']}."
+def _notes(curve: "ErrorCurve") -> Iterator[str]:
+    lost = [point.frame_errors for point in curve.points]
+    if 0 in lost:
+        yield "With no frame lost, the BER's bound is a worst case: lost frames half wrong."
+    if any(0 < count < _FEW_LOST for count in lost):
+        yield f"With under {_FEW_LOST} frames lost, the interval can miss rare, long bursts."
+    if curve.bits_per_s:
+        speed = f"{figure(curve.bits_per_s / 1e6)} Mbit/s for {figure(curve.seconds)} s"
+        yield f"{speed} on {curve.settings['backend']}."
 
 
 def _rate(value: float, decimals: int = 2) -> str:

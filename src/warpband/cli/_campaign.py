@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from warpband.cli import _common
+
 _BARS_THAT_FIT = 16
 
 Checkpoint = Annotated[
@@ -29,14 +31,11 @@ Csv = Annotated[Path | None, typer.Option("--csv", help="Also write the results 
 @contextlib.contextmanager
 def bars() -> Iterator[Callable[[str, float, str], None]]:
     """``show(name, share done, note)``: a bar for each name, if standard error is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskID, TimeElapsedColumn
+    from rich.progress import BarColumn, TaskID, TimeElapsedColumn
 
-    console, tasks = Console(stderr=True), dict[str, TaskID]()
+    tasks: dict[str, TaskID] = {}
     columns = "{task.description}", BarColumn(20), TimeElapsedColumn(), "{task.fields[note]}"
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with _common.display(*columns) as bar:
 
         def show(name: str, share: float, note: str) -> None:
             if name not in tasks:

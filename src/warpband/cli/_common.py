@@ -5,9 +5,12 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
@@ -84,21 +87,28 @@ def print_facts(facts: Mapping[str, object], as_json: bool) -> None:
 
 
 @contextlib.contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar on standard error if that is a terminal. Gives ``advance(steps, description=None)``."""
+def display(*columns: Any, auto_refresh: bool = True) -> Iterator["Progress"]:
+    """A place for bars on standard error, which shows nothing unless that is a terminal."""
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import Progress
 
     console = Console(stderr=True)
+    hidden = not console.is_terminal
+    bar = Progress(
+        *columns, console=console, transient=True, auto_refresh=auto_refresh, disable=hidden
+    )
+    with contextlib.nullcontext() if hidden else bar:  # Older Rich ends a hidden one with a line.
+        yield bar
+
+
+@contextlib.contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on standard error if that is a terminal. Gives ``advance(steps, description=None)``."""
+    from rich.progress import MofNCompleteColumn, Progress
+
     columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
     # No thread of its own: that would take the GIL in the middle of a measurement.
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        disable=not console.is_terminal,
-    ) as bar:
+    with display(*columns, auto_refresh=False) as bar:
         task = bar.add_task(description, total=total)
         drawn = -math.inf
 
