@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import warpband
 from warpband import cli
 from warpband._runtime.backend import available
 
@@ -82,3 +83,10 @@ def test_help_has_the_common_options_and_an_example_on_one_line(run, command):
     assert (status, "--backend" in text) == (0, True)
     assert "--json" in text
     assert re.search(rf"Example: warpband {command} .*\n(\n| +Example)", text)
+
+
+def test_the_usual_ways_to_ask_for_help_and_the_version(run):
+    assert run("--version") == (0, f"warpband {warpband.__version__}\n", "")
+    assert "Base-station" in run("")[1]
+    assert run("prach") == run("prach --help")
+    assert run("prach detect -h") == run("prach detect --help")

@@ -7,9 +7,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+import warpband
 from warpband._runtime.errors import BackendError, InputError
 from warpband.cli import _bench, _demo, _dpd, _info, _prach, _trellis, _turbo
 
@@ -18,6 +20,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(_info.info)
 app.command()(_demo.demo)
@@ -26,6 +29,21 @@ app.add_typer(_prach.app, name="prach")
 app.add_typer(_turbo.app, name="turbo")
 app.add_typer(_trellis.app, name="trellis")
 app.add_typer(_dpd.app, name="dpd")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"warpband {warpband.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Those that come before a command."""
 
 
 class _Stopped(BaseException):
@@ -41,7 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     Bad input exits with 2, a failure of the system with 1, and a signal with 128 plus its number.
     """
-    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words in ([group.name] for group in app.registered_groups):
+        words.append("--help")
     handlers = {
         number: signal.signal(number, _stop)
         for number in signal.Signals
