@@ -253,3 +253,23 @@ def test_a_tensor_as_out_is_ready_on_its_own_stream(torch):
         assert kept.data.ptr == out.data_ptr()
         with pytest.raises(InputError, match="overlap"):
             stream.process(block[:2000], out=block[1000:])
+
+
+@pytest.mark.parametrize("then", ["updated", "dropped"])
+def test_an_objects_tables_outlast_its_work_on_another_stream(torch, cupy, then):
+    model, signal = random_model(MP16, 1, limit=0.3), noise(3000)
+    expected, block = model(signal, backend="cuda"), cupy.asarray(signal)
+    stream, side = dpd.Predistorter(model, backend="cuda"), cupy.cuda.Stream(non_blocking=True)
+    spin = _spin(cupy)
+    spin.compile()
+    with side:
+        out = cupy.empty_like(block)
+        spin((1,), (1,), (np.int64(CYCLES),))
+        stream.process(block, out=out)
+        if then == "updated":
+            stream.update(model)
+        else:
+            del stream
+    takers = [cupy.zeros(4, np.uint8) for _ in range(200)]
+    same(out.get(stream=side), expected)
+    assert not any(taker.get().any() for taker in takers)

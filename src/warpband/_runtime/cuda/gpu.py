@@ -1,5 +1,6 @@
 """One GPU and stream as an object uses them: kernels, launches and graphs."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -74,8 +75,18 @@ class Gpu:
         """The bytes of all of a kernel's arguments."""
         self._owner = stream  # Another library's stream lives only as long as its object.
         self.last_stream: Any = None
+        self.has_changed_streams = False
         with self.device:
             self.stream = _as_cupy_stream(stream)
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):
+            self.before_freeing()
+
+    def before_freeing(self) -> None:
+        """CuPy's pool reuses memory at once on the stream that allocated it, whatever others do."""
+        if self.has_changed_streams:
+            self.last_stream.synchronize()
 
     def active(self) -> "_Active":
         """A context that makes the device and stream current, and gives the stream.
@@ -148,6 +159,7 @@ class _Active:
         gpu.last_stream = stream
         if last is not stream and last is not None and last.ptr != stream.ptr:
             stream.wait_event(last.record())
+            gpu.has_changed_streams = True
         return stream
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

@@ -67,6 +67,7 @@ class Scratch:
 
     def __init__(self, pinned: bool = False) -> None:
         self._allocate: Callable[[int, Any], Array] = pinned_empty if pinned else cp.empty
+        self._stream: Any = None
         self._bytes: Array = None
         self._last: tuple[object, Array] = None, None
 
@@ -80,6 +81,9 @@ class Scratch:
             return self._last[1]
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if self._bytes is None or size > self._bytes.size:
+            before, self._stream = self._stream, cp.cuda.get_current_stream()
+            if before is not None and before.ptr != self._stream.ptr:
+                before.wait_event(self._stream.record())  # The pool reuses the old memory there.
             self._bytes, self._last = None, (None, None)  # Let go of the old memory first.
             self._bytes = self._allocate(max(size, 16), np.uint8)
         self._last = (shape, dtype), self._bytes[:size].view(dtype).reshape(shape)

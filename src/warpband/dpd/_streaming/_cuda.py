@@ -166,6 +166,7 @@ class Engine:
         else:
             table = cp.asarray(tables.coefficients)
         uploaded = map(cp.asarray, (tables.sources, tables.limits))
+        self._gpu.before_freeing()
         self._tables = np.float32(tables.scale), table, *uploaded
 
     def reset(self) -> None:
