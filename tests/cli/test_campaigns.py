@@ -45,8 +45,10 @@ def test_trellis_ber(run):
     assert result["code_rate"] == 300 / 408
 
 
-def test_ctrl_c_shows_and_saves_the_counts_so_far(run, monkeypatch):
+def test_ctrl_c_shows_and_saves_the_counts_so_far(run, monkeypatch, request):
     whole = _links.Link.run
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
 
     def interrupted(self, piece, placement):
         if piece.first:
