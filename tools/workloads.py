@@ -17,6 +17,8 @@ from warpband import channel, dpd, prach, sim, trellis, turbo
 from warpband._runtime.cuda import cp, gpu
 from warpband.bench import _ceilings
 from warpband.bench._baselines.dpd import paper_kernel
+from warpband.dpd._fitting._cuda import Columns
+from warpband.trellis._viterbi import _cuda as _viterbi
 
 CUDA = {"backend": "cuda"}
 LONG = prach.Config(format="0", root_index=122, zero_correlation_zone=8, preambles=range(20))
@@ -63,6 +65,14 @@ def turbo_blocks(size, count, dtype, soft=True, **settings):
     decoder.decode(values.astype(dtype), soft=soft)
 
 
+def turbo_as_on_turing():
+    """In half precision, with the parity in global memory."""
+    decoder = turbo.Decoder(block_size=6144, iterations=1, stop="crc24b", **CUDA)
+    chosen = decoder._engine.gpu
+    chosen.has_dpx, chosen.shared_limit = False, 58 << 10
+    decoder.decode(llr(turbo.encode(bits(3, 6144))))
+
+
 def transport():
     sizes = (6200, 9000), (17, 120)
     grants = [turbo.Grant(payload_bits=a, coded_bits=g, bits_per_symbol=2) for a, g in sizes]
@@ -78,6 +88,12 @@ def convolutional(kind, *names, as_table=False):
         code = code.trellis if as_table else code
         kind(code, **CUDA).decode(llr(code.encode(bits(3, 13))))
         kind(code, subblock=33, overlap=20, **CUDA).decode(llr(code.encode(bits(2, 131))))
+
+
+def viterbi_as_for_a_large_batch():
+    """With the fewest threads for each frame."""
+    _viterbi._BUSY_WARPS = 0
+    convolutional(trellis.Viterbi, "ccsds")
 
 
 def hidden_markov():
@@ -103,8 +119,6 @@ def predistortion():
 
 
 def fitting():
-    from warpband.dpd._fitting._cuda import Columns
-
     basis = dpd.memory_polynomial(order=9, taps=4)
     branch = cp.asarray(noise(2, 301 + basis.memory_samples).astype(complex))
     Columns(basis, gpu.Gpu())([branch], cp.asarray(noise(2, 301).astype(complex)))
@@ -146,6 +160,7 @@ ALL = {  # The slowest to compile come first.
     "turbo-transport": transport,
     "turbo-tuned": partial(turbo_blocks, 1056, 3, np.int16, soft=False),
     "turbo-tuned-log-map": partial(turbo_blocks, 504, 3, np.float32, algorithm="log-map"),
+    "turbo-turing": turbo_as_on_turing,
     "turbo-general": partial(turbo_blocks, 504, 3, np.int8, schedule=turbo.Schedule(subblocks=2)),
     "turbo-schemes": partial(
         turbo_blocks, 504, 2, np.float32, schedule=EVERY_SCHEME, stop="crc24b"
@@ -154,6 +169,7 @@ ALL = {  # The slowest to compile come first.
     "hmm": hidden_markov,
     "bcjr": partial(convolutional, trellis.Bcjr, "lte"),
     "viterbi": partial(convolutional, trellis.Viterbi, "ccsds", "lte"),
+    "viterbi-batch": viterbi_as_for_a_large_batch,
     "viterbi-table": partial(convolutional, trellis.Viterbi, "ccsds", as_table=True),
     "dpd": predistortion,
     "dpd-fit": fitting,
