@@ -91,6 +91,15 @@ def test_workers_of_another_version_are_refused(client, monkeypatch):
         sim.turbo_ber(**CURVE, scheduler=client)
 
 
+def test_a_cluster_object_is_joined_and_a_closed_client_is_refused(client):
+    alone = sim.turbo_ber(**CURVE, frames=10)
+    assert sim.turbo_ber(**CURVE, frames=10, scheduler=client.cluster).points == alone.points
+    closed = distributed.Client(client.cluster, set_as_default=False)
+    closed.close()
+    with pytest.raises(BackendError, match="scheduler was lost"):
+        sim.turbo_ber(**CURVE, scheduler=closed)
+
+
 def test_a_scheduler_that_is_not_there(monkeypatch):
     monkeypatch.setattr(_cluster, "_CONNECT_S", 0.2)
     with socket.socket() as closed:

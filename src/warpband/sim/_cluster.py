@@ -78,8 +78,7 @@ class Cluster(Workers):
 
     def has_room(self) -> bool:
         if time.monotonic() - self._counted >= _RECOUNT_S:  # Workers come and go.
-            with _reported():
-                self._room = _PIECES_FOR_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+            self._room = _PIECES_FOR_A_THREAD * max(self._worker_threads(), 1)
             self._counted = time.monotonic()
         return len(self._pieces) < self._room
 
@@ -102,8 +101,14 @@ class Cluster(Workers):
             for future in self._pieces:
                 future.release()
 
+    def _worker_threads(self) -> int:
+        with _reported():
+            if self._client.scheduler is None:  # A closed client has none, and does not check.
+                raise ConnectionError
+            return sum(self._client.nthreads().values())
+
     def _common_backend(self, named: str) -> Backend:
-        if not self._client.nthreads():
+        if not self._worker_threads():
             _log.warning("waiting for a worker to join %s", self._client.scheduler.address)
             self._client.wait_for_workers(1)
         with _reported():
@@ -175,6 +180,7 @@ def _joined(scheduler: object) -> Iterator[Any]:
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
+    scheduler = getattr(scheduler, "scheduler_address", scheduler)  # Such as a SLURMCluster's.
     if not isinstance(scheduler, str) or not scheduler.strip():
         raise checks.refusal("scheduler", scheduler, "a Client, or an address like tcp://host:8786")
     try:
