@@ -129,7 +129,7 @@ def using_allocator(allocator):
 
 
 def allocate(size):
-    getattr(_current, "allocator", int)(size)
+    (getattr(_current, "allocator", None) or int)(size)
 
 
 class MemoryPool:
