@@ -1,9 +1,8 @@
 """What ``turbo ber`` and ``trellis ber`` share."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,8 +10,8 @@ import typer
 from warpband._runtime.errors import InputError
 from warpband.cli import _campaign, _common
 from warpband.cli._common import figure
-from warpband.cli._report import Request
-from warpband.cli._report.published import Published, read_published
+from warpband.cli._report import ReportFile, Request
+from warpband.cli._report.published import Published, PublishedFile, read_published
 
 if TYPE_CHECKING:
     from warpband.sim import ErrorCurve
@@ -29,42 +28,44 @@ def _count(text: str) -> int:
     raise typer.BadParameter(f"{text!r} is not a whole number such as 2000 or 1e9")
 
 
-Ebn0 = Annotated[
-    str, typer.Option(metavar="DB", help="A list such as 0.6,0.8,1.0, or first:step:last.")
-]
-Frames = Annotated[
-    int | None,
-    typer.Option(parser=_count, metavar="COUNT", help="End each point after this many frames."),
-]
-FrameErrors = Annotated[
-    int | None,
-    typer.Option(
-        parser=_count,
-        metavar="COUNT",
-        help="End each point at this many. With neither limit: 100, or 1e5 frames.",
-    ),
-]
+@dataclass(frozen=True)
+class Curve:
+    """Which points to count, and where to show them."""
+
+    ebn0: Annotated[
+        str, typer.Option(metavar="DB", help="A list such as 0.6,0.8,1.0, or first:step:last.")
+    ]
+    frames: Annotated[
+        int | None,
+        typer.Option(parser=_count, metavar="COUNT", help="End each point after this many frames."),
+    ] = None
+    frame_errors: Annotated[
+        int | None,
+        typer.Option(
+            parser=_count,
+            metavar="COUNT",
+            help="End each point at this many. With neither limit: 100, or 1e5 frames.",
+        ),
+    ] = None
+    csv: _campaign.Csv = None
+    report: ReportFile = None
+    published: PublishedFile = None
+    json: _common.Json = False
 
 
 def simulate(
     experiment: Callable[..., "ErrorCurve"],
-    ebn0: str,
-    frames: int | None,
-    frame_errors: int | None,
-    csv: Path | None,
-    json: bool,
-    *,
-    report: Request | None,
-    published: Path | None,
-    **options: Any,
+    asked: Curve,
+    campaign: _campaign.Campaign,
+    **settings: Any,
 ) -> None:
     """Run a campaign and print it. One that is cut short still shows its table so far."""
     from warpband._runtime.files import refuse_overwriting
     from warpband.sim._ber import limits
 
-    levels, (frames, frame_errors) = _levels(ebn0), limits(frames, frame_errors)
-    refuse_overwriting([options["checkpoint"], csv, report], [published])
-    known = read_published(published, report)
+    levels, (frames, frame_errors) = _levels(asked.ebn0), limits(asked.frames, asked.frame_errors)
+    refuse_overwriting([campaign.checkpoint, asked.csv, asked.report], [asked.published])
+    known = read_published(asked.published, asked.report)
     latest: list[ErrorCurve] = []
     try:
         with _campaign.bars() as show:
@@ -79,21 +80,21 @@ def simulate(
 
             for level in levels[:1]:  # Workers and kernels take some seconds to be ready.
                 show(f"{level:g} dB", 0, "starting")
-            stop = {"frames": frames, "frame_errors": frame_errors}
-            curve = experiment(ebn0_db=levels, progress=progress, **stop, **options)
+            settings |= {"frames": frames, "frame_errors": frame_errors, **vars(campaign)}
+            curve = experiment(ebn0_db=levels, progress=progress, **settings)
     except BaseException:
-        if latest and not json:
+        if latest and not asked.json:
             _print(latest[0], " (unfinished)")
         raise
-    result = dataclasses.asdict(curve)
-    if json:
+    result = asdict(curve)
+    if asked.json:
         _common.print_json(result)
     else:
         _print(curve)
-    if csv:
-        _campaign.write_csv(csv, result["points"])
-    if report:
-        _write_report(report, curve, known)
+    if asked.csv:
+        _campaign.write_csv(asked.csv, result["points"])
+    if asked.report:
+        _write_report(asked.report, curve, known)
 
 
 def _levels(text: str) -> list[float]:

@@ -12,6 +12,7 @@ from warpband._runtime import arrays, checks, tables
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband._runtime.files import reading, replacing, require_fit
+from warpband.cli._bits import LlrInput
 
 _TEXT = ".txt", ".csv", ".tsv"
 _PACKED = {".hex": 4, ".bin": 8}
@@ -76,16 +77,15 @@ def _from_strings(path: Path) -> HostArray | None:
     return np.frombuffer("".join(strings).encode(), np.uint8) - np.uint8(ord("0"))
 
 
-def read_llr(
-    path: Path, dtype: str | None, variable: str | None, *, hard: bool, negate: bool, scale: float
-) -> HostArray:
+def read_llr(path: Path, how: LlrInput) -> HostArray:
     """float32, positive for bit 0, in the file's own shape without axes of 1."""
-    factor = np.float32(checks.number("--llr-scale", scale, 1e-12, 1e12) * (-1 if negate else 1))
-    if hard:
-        return np.where(read_bits(path, dtype, variable), -factor, factor)
+    scale = checks.number("--llr-scale", how.llr_scale, 1e-12, 1e12)
+    factor = np.float32(-scale if how.negate else scale)
+    if how.hard:
+        return np.where(read_bits(path, how.dtype, how.variable), -factor, factor)
     if path.suffix.lower() == ".hex":
         raise InputError(f"{path} holds bits, and not LLRs; give --hard")
-    values = _squeezed(path, io.read_array(path, dtype=dtype, variable=variable))
+    values = _squeezed(path, io.read_array(path, dtype=how.dtype, variable=how.variable))
     if values.dtype.kind != "c" and values.any() and ((values == 0) | (values == 1)).all():
         raise InputError(f"{path} holds only 0 and 1, which are bits and not LLRs; give --hard")
     if values.dtype.kind not in "if":

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from warpband.cli import _campaign, _common
-from warpband.cli._campaign import Checkpoint, Csv, Scheduler, Workers
-from warpband.cli._common import Backend, Json, Seed, Threads
+from warpband.cli._campaign import Campaign, Csv
+from warpband.cli._common import Json
+from warpband.cli._groups import with_groups
 from warpband.cli._report import ReportFile
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ _SOURCES = (
 )
 
 
+@with_groups
 def conformance(
+    *,
     format: Annotated[list[str] | None, typer.Option(help="Only this format; may repeat.")] = None,
     ports: Annotated[
         list[int] | None, typer.Option(help="Only 2, 4 or 8 ports; may repeat.")
@@ -31,12 +34,7 @@ def conformance(
     trials: Annotated[
         int, typer.Option(help="Occasions at each SNR; five times as many of noise.")
     ] = 2000,
-    seed: Seed = 0,
-    checkpoint: Checkpoint = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    backend: Backend = None,
-    threads: Threads = None,
+    campaign: Campaign,
     csv: Csv = None,
     report: ReportFile = None,
     json: Json = False,
@@ -53,24 +51,19 @@ def conformance(
     formats = [checks.choice("--format", name.upper(), known) for name in format or known]
     counts = [checks.choice("--ports", count, (2, 4, 8)) for count in ports or (2, 4, 8)]
     rows = [row for row in rows if row.config.format in formats and row.ports in counts]
-    files.refuse_overwriting([checkpoint, csv, report], [])
+    files.refuse_overwriting([campaign.checkpoint, csv, report], [])
     with _campaign.bars() as show:
         show("Testing", 0, "starting")
         outcomes = sim.prach_conformance(
             rows,
             trials=trials,
             progress=lambda done, planned: show("Testing", done / planned, f"{done:,} occasions"),
-            seed=seed,
-            checkpoint=checkpoint,
-            workers=workers,
-            scheduler=scheduler,
-            backend=backend,
-            threads=threads,
+            **vars(campaign),
         )
     records = list(map(_record, outcomes))
     passed = sum(record["passed"] for record in records)
     if json:
-        _common.print_json({"trials": trials, "seed": seed, "rows": records})
+        _common.print_json({"trials": trials, "seed": campaign.seed, "rows": records})
     else:
         _common.print_table(_TITLE, _HEADER, map(_cells, records))
         print(f"{passed} of {len(records)} pass. {_SOURCES}")

@@ -9,13 +9,15 @@ import typer
 
 from warpband.cli import _common, _files
 from warpband.cli._common import Backend, Json, Threads
+from warpband.cli._groups import with_groups
 from warpband.cli._prach import cell as options
 from warpband.cli._prach import radio
 from warpband.cli._report import ReportFile
 
 
+@with_groups
 def detect(
-    context: typer.Context,
+    *,
     path: Annotated[
         Path,
         typer.Argument(
@@ -24,28 +26,13 @@ def detect(
             "symbols, length] in .npy, .npz or .mat.",
         ),
     ],
-    gnb_config: options.GnbConfig = None,
-    cell_number: options.CellNumber = None,
-    format: options.Format = None,
-    config_index: options.ConfigIndex = None,
-    duplex: options.Duplex = None,
-    spacing: options.Spacing = None,
-    root_index: options.RootIndex = None,
-    zone: options.Zone = None,
-    restricted_set: options.RestrictedSet = None,
-    length: options.Length = None,
+    described: options.CellOptions,
     preambles: options.Preambles = None,
-    ports: options.Ports = None,
-    uplink_spacing: radio.UplinkSpacing = None,
-    period: radio.Period = None,
-    offset: radio.Offset = None,
+    place: radio.RadioOptions,
     start: Annotated[
         int | None,
         typer.Option(help="Recordings: the first sample after the prefix, in place of --offset."),
     ] = None,
-    frequency_start: radio.FrequencyStart = None,
-    carrier_rbs: radio.CarrierRbs = None,
-    first_bin: radio.FirstBin = None,
     frequency_offset: Annotated[
         float | None, typer.Option(help="Recordings: a known offset to remove, in Hz.")
     ] = None,
@@ -53,9 +40,6 @@ def detect(
     dtype: _files.Dtype = None,
     channels: _files.Channels = None,
     variable: _files.Variable = None,
-    eaxc: radio.Eaxc = None,
-    compression: radio.Compression = None,
-    first_subcarrier: radio.FirstSubcarrier = None,
     sender: Annotated[
         str | None,
         typer.Option("--radio", help="Captures: a radio's MAC address, where there are several."),
@@ -78,15 +62,15 @@ def detect(
     from warpband.cli._prach import inputs, listing
     from warpband.prach._fronthaul.packets import is_capture
 
-    _files.guard([report], [path, *(gnb_config or ())])
-    cell = radio.cell_of(context.params)
-    of_captures = {"eaxc": eaxc, "compression": compression, "radio": sender}
+    _files.guard([report], [path, *(described.gnb_config or ())])
+    cell = place.cell(described, preambles)
+    of_captures = {"eaxc": place.eaxc, "compression": place.compression, "radio": sender}
     of_recordings = {
-        "period": period,
-        "offset": offset,
+        "period": place.period,
+        "offset": place.offset,
         "start": start,
-        "first_bin": first_bin,
-        "frequency_start": frequency_start,
+        "first_bin": place.first_bin,
+        "frequency_start": place.frequency_start,
         "frequency_offset": frequency_offset,
         "sample_rate": sample_rate,
         "dtype": dtype,
@@ -97,21 +81,23 @@ def detect(
     with contextlib.ExitStack() as stack:
         if is_capture(path):
             radio.refuse_unused("a capture", variable=variable, **of_recordings)
-            searched = search.capture(compression, first_subcarrier, sender)
+            searched = search.capture(place.compression, place.first_subcarrier, sender)
         elif (array := inputs.occasions_in(path, cell.config, variable)) is not None:
             radio.refuse_unused("occasions in the frequency domain", **of_captures, **of_recordings)
-            searched = search.occasions(array, first_subcarrier)
+            searched = search.occasions(array, place.first_subcarrier)
         else:
-            radio.refuse_unused("a recording", first_subcarrier=first_subcarrier, **of_captures)
+            radio.refuse_unused(
+                "a recording", first_subcarrier=place.first_subcarrier, **of_captures
+            )
             reader = io.open(
                 path, dtype=dtype, sample_rate_hz=sample_rate, variable=variable, channels=channels
             )
             searched = search.recording(
                 stack.enter_context(reader),
-                period_s=period,
-                offset_s=offset,
+                period_s=place.period,
+                offset_s=place.offset,
                 start=start,
-                first_bin=first_bin,
+                first_bin=place.first_bin,
                 frequency_offset_hz=frequency_offset or 0.0,
             )
         outcome, strongest = listing.collect(search, searched, cell, false_alarm)

@@ -9,8 +9,9 @@ import typer
 
 from warpband.cli import _common, _files
 from warpband.cli._common import HostBackend, Json, Seed
-from warpband.cli._prach import cell as options
+from warpband.cli._groups import with_groups
 from warpband.cli._prach import radio
+from warpband.cli._prach.cell import CellOptions
 
 if TYPE_CHECKING:
     from warpband.prach import Cell
@@ -21,8 +22,9 @@ MAX_ARRAY_VALUES = 1 << 26
 _PERIOD_S, _SAMPLE_RATE_HZ, _FIRST_EAXC = 0.01, 30.72e6, 4
 
 
+@with_groups
 def generate(
-    context: typer.Context,
+    *,
     output: Annotated[
         Path,
         typer.Option(
@@ -43,35 +45,17 @@ def generate(
         typer.Option(help="In dB for each subcarrier; once, or for each UE. Default: no noise."),
     ] = None,
     count: Annotated[int, typer.Option(help="How many occasions.")] = 1,
-    gnb_config: options.GnbConfig = None,
-    cell_number: options.CellNumber = None,
-    format: options.Format = None,
-    config_index: options.ConfigIndex = None,
-    duplex: options.Duplex = None,
-    spacing: options.Spacing = None,
-    root_index: options.RootIndex = None,
-    zone: options.Zone = None,
-    restricted_set: options.RestrictedSet = None,
-    length: options.Length = None,
-    ports: options.Ports = None,
-    uplink_spacing: radio.UplinkSpacing = None,
-    period: radio.Period = None,
-    offset: radio.Offset = None,
-    frequency_start: radio.FrequencyStart = None,
-    carrier_rbs: radio.CarrierRbs = None,
-    first_bin: radio.FirstBin = None,
+    described: CellOptions,
+    place: radio.RadioOptions,
     sample_rate: Annotated[
         float | None,
         typer.Option(help="Of a recording, in Hz. Default: the configuration's, else 30.72e6."),
     ] = None,
     output_dtype: _files.OutputDtype = None,
-    eaxc: radio.Eaxc = None,
-    compression: radio.Compression = None,
     compression_header: Annotated[
         bool | None,
         typer.Option("--compression-header", help="Captures: put udCompHdr in every section."),
     ] = None,
-    first_subcarrier: radio.FirstSubcarrier = None,
     vlan: Annotated[int | None, typer.Option(help="Captures: the VLAN. Default: none.")] = None,
     seed: Seed = 0,
     backend: HostBackend = None,
@@ -90,24 +74,30 @@ def generate(
     from warpband.cli._prach import inputs, signals
     from warpband.prach._fronthaul import packets
 
-    cell = radio.cell_of(context.params)
-    _files.guard([output], gnb_config or ())
+    cell = place.cell(described, compression_header=compression_header)
+    _files.guard([output], described.gnb_config or ())
     config, suffix = cell.config, output.suffix.lower()
     ues = signals.ues_of(preamble or [], delay or [], snr or [])
     count = checks.integer("--count", count, 1, MAX_OCCASIONS)
-    of_captures = {"eaxc": eaxc, "compression": compression, "vlan": vlan}
-    of_captures |= {"compression_header": compression_header, "first_subcarrier": first_subcarrier}
-    of_recordings: dict[str, Any] = {"frequency_start": frequency_start, "first_bin": first_bin}
+    of_captures = {"eaxc": place.eaxc, "compression": place.compression, "vlan": vlan}
+    of_captures |= {
+        "compression_header": compression_header,
+        "first_subcarrier": place.first_subcarrier,
+    }
+    of_recordings: dict[str, Any] = {
+        "frequency_start": place.frequency_start,
+        "first_bin": place.first_bin,
+    }
     of_recordings |= {"sample_rate": sample_rate, "output_dtype": output_dtype}
     facts: dict[str, Any]
     if suffix in packets.SUFFIXES:
         radio.refuse_unused("a capture", **of_recordings)
-        guard = radio.guard_of(cell, first_subcarrier)
-        packing = radio.packing_of(cell, compression, guard) or prach.Packing(
+        guard = radio.guard_of(cell, place.first_subcarrier)
+        packing = radio.packing_of(cell, place.compression, guard) or prach.Packing(
             first_subcarrier=guard
         )
         streams = cell.eaxc or range(_FIRST_EAXC, _FIRST_EAXC + cell.ports)
-        starts = (timing.start_s for timing in _timings(cell, period, offset, count))
+        starts = (timing.start_s for timing in _timings(cell, place.period, place.offset, count))
         timed = zip(starts, signals.occasions(cell, ues, seed), strict=False)
         prach.write_capture(
             output,
@@ -122,7 +112,9 @@ def generate(
         facts = {"kind": "capture", "eaxc": list(streams), "compression": str(packing)}
     elif suffix in inputs.ARRAY_SUFFIXES and sample_rate is None:
         kind = "occasions; --sample-rate makes it a recording"
-        radio.refuse_unused(kind, period=period, offset=offset, **of_captures, **of_recordings)
+        radio.refuse_unused(
+            kind, period=place.period, offset=place.offset, **of_captures, **of_recordings
+        )
         most = MAX_ARRAY_VALUES // (cell.ports * config.symbols * config.length)
         checks.integer("--count", count, 1, most)
         array = np.stack(list(itertools.islice(signals.occasions(cell, ues, seed), count)))
@@ -131,8 +123,10 @@ def generate(
     else:
         radio.refuse_unused("a recording", **of_captures)
         rate = (cell.sample_rate_hz or _SAMPLE_RATE_HZ) if sample_rate is None else sample_rate
-        recording = signals.Recording(cell, ues, rate, radio.first_bin_of(cell, first_bin), seed)
-        pieces = recording.pieces(list(_timings(cell, period, offset, count)))
+        recording = signals.Recording(
+            cell, ues, rate, radio.first_bin_of(cell, place.first_bin), seed
+        )
+        pieces = recording.pieces(list(_timings(cell, place.period, place.offset, count)))
         with io.create(
             output, channels=cell.ports, sample_rate_hz=rate, dtype=output_dtype
         ) as file:

@@ -1,98 +1,83 @@
 """The options that say where occasions lie in a recording or on a fronthaul."""
 
-import dataclasses
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from warpband._runtime.errors import InputError
-from warpband.cli._prach.cell import cells, integers, only
+from warpband.cli._groups import flag, given
+from warpband.cli._prach.cell import CellOptions, integers, only
 
 if TYPE_CHECKING:
     from warpband.prach import Cell, Packing
 
-Period = Annotated[
-    float | None,
-    typer.Option(
-        "--period", help="Seconds between occasions. Default: as the configuration index has them."
-    ),
-]
-Offset = Annotated[
-    float | None,
-    typer.Option(
-        "--offset",
-        help="When the first occasion's prefix begins, in seconds; with a configuration index "
-        "and no --period, when frame 0 does. Default: 0.",
-    ),
-]
-FirstBin = Annotated[
-    int | None,
-    typer.Option(
-        "--first-bin",
-        help="Recordings: subcarrier 0, in PRACH subcarriers from the centre. Default: by "
-        "--frequency-start, else the occasion is centred.",
-    ),
-]
-FrequencyStart = Annotated[
-    int | None,
-    typer.Option("--frequency-start", help="Recordings: msg1-FrequencyStart, in resource blocks."),
-]
-CarrierRbs = Annotated[
-    int | None, typer.Option("--carrier-rbs", help="Recordings: the carrier's resource blocks.")
-]
-UplinkSpacing = Annotated[
-    float | None,
-    typer.Option("--uplink-spacing", help="The subcarrier spacing of the uplink data, in Hz."),
-]
-Compression = Annotated[
-    str | None,
-    typer.Option("--compression", help="Captures: bfp8 to bfp16, or none8 to none16."),
-]
-FirstSubcarrier = Annotated[
-    int | None,
-    typer.Option(
-        "--first-subcarrier",
-        help="Captures: the guard values before the sequence. Default: k-bar of TS 38.211.",
-    ),
-]
-Eaxc = Annotated[
-    str | None, typer.Option("--eaxc", help="Captures: each antenna's stream, such as 4,5.")
-]
 
-_PASSED_ON = ("ports", "config_index", "duplex", "format", "root_index", "restricted_set", "length")
+@dataclass(frozen=True)
+class RadioOptions:
+    """What `detect` and `generate` both need to know of a radio, beside its cell."""
+
+    uplink_spacing: Annotated[
+        float | None,
+        typer.Option(help="The subcarrier spacing of the uplink data, in Hz."),
+    ] = None
+    period: Annotated[
+        float | None,
+        typer.Option(
+            help="Seconds between occasions. Default: as the configuration index has them."
+        ),
+    ] = None
+    offset: Annotated[
+        float | None,
+        typer.Option(
+            help="When the first occasion's prefix begins, in seconds; with a configuration index "
+            "and no --period, when frame 0 does. Default: 0.",
+        ),
+    ] = None
+    frequency_start: Annotated[
+        int | None,
+        typer.Option(help="Recordings: msg1-FrequencyStart, in resource blocks."),
+    ] = None
+    carrier_rbs: Annotated[
+        int | None, typer.Option(help="Recordings: the carrier's resource blocks.")
+    ] = None
+    first_bin: Annotated[
+        int | None,
+        typer.Option(
+            help="Recordings: subcarrier 0, in PRACH subcarriers from the centre. Default: by "
+            "--frequency-start, else the occasion is centred.",
+        ),
+    ] = None
+    eaxc: Annotated[
+        str | None, typer.Option(help="Captures: each antenna's stream, such as 4,5.")
+    ] = None
+    compression: Annotated[
+        str | None,
+        typer.Option(help="Captures: bfp8 to bfp16, or none8 to none16."),
+    ] = None
+    first_subcarrier: Annotated[
+        int | None,
+        typer.Option(
+            help="Captures: the guard values before the sequence. Default: k-bar of TS 38.211.",
+        ),
+    ] = None
+
+    def cell(self, described: CellOptions, preambles: str | None = None, **settings: Any) -> "Cell":
+        """The one cell that is described, with these options and any further ``settings``."""
+        cell = only(described.cells(preambles))
+        if self.eaxc is not None:
+            streams = tuple(integers("--eaxc", self.eaxc, 0xFFFF))
+            if described.ports not in (None, len(streams)):
+                raise InputError(f"--ports is {described.ports}, but --eaxc names {len(streams)}")
+            settings |= {"eaxc": streams, "antennas": tuple(range(len(streams)))}
+        carrier = {"frequency_start": self.frequency_start, "carrier_rbs": self.carrier_rbs}
+        return replace(cell, **given(uplink_spacing_hz=self.uplink_spacing, **carrier, **settings))
 
 
 def refuse_unused(kind: str, **options: object) -> None:
     """An option that would have no effect is more likely a mistake than meant."""
-    given = [f"--{name.replace('_', '-')}" for name, value in options.items() if value is not None]
-    if given:
-        raise InputError(f"{given[0]} does not apply to {kind}")
-
-
-def cell_of(options: Mapping[str, Any]) -> "Cell":
-    """The one cell that a command's options describe, given by their parameters' names."""
-    described = cells(
-        options["gnb_config"],
-        options["cell_number"],
-        preambles=options.get("preambles"),
-        spacing_hz=options["spacing"],
-        zero_correlation_zone=options["zone"],
-        **{name: options[name] for name in _PASSED_ON},
-    )
-    settings = {
-        "uplink_spacing_hz": options["uplink_spacing"],
-        "frequency_start": options["frequency_start"],
-        "carrier_rbs": options["carrier_rbs"],
-        "compression_header": options.get("compression_header"),
-    }
-    if options["eaxc"] is not None:
-        streams = tuple(integers("--eaxc", options["eaxc"], 0xFFFF))
-        if options["ports"] not in (None, len(streams)):
-            raise InputError(f"--ports is {options['ports']}, but --eaxc names {len(streams)}")
-        settings |= {"eaxc": streams, "antennas": tuple(range(len(streams)))}
-    given = {name: value for name, value in settings.items() if value is not None}
-    return dataclasses.replace(only(described), **given)
+    if names := list(given(**options)):
+        raise InputError(f"{flag(names[0])} does not apply to {kind}")
 
 
 def first_bin_of(cell: "Cell", first_bin: int | None) -> int | None:

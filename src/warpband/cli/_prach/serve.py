@@ -10,26 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from warpband.cli._common import Backend, print_json
+from warpband.cli._groups import given, with_groups
 from warpband.cli._prach import cell as options
 
 if TYPE_CHECKING:
     from warpband.service import Server
 
 
+@with_groups
 def serve(
+    *,
     name: Annotated[str, typer.Option(help="What clients open.")] = "prach",
-    gnb_config: options.GnbConfig = None,
-    cell: options.CellNumber = None,
-    format: options.Format = None,
-    config_index: options.ConfigIndex = None,
-    duplex: options.Duplex = None,
-    root_index: options.RootIndex = None,
-    zero_correlation_zone: options.Zone = None,
-    spacing: options.Spacing = None,
-    restricted_set: options.RestrictedSet = None,
-    length: options.Length = None,
+    described: options.CellOptions,
     preambles: options.Preambles = None,
-    ports: options.Ports = None,
     clients: Annotated[int, typer.Option(help="How many may be connected at once.")] = 32,
     spin: Annotated[
         float,
@@ -65,21 +58,7 @@ def serve(
         else:
             print(folder)
         return
-    described: dict[str, Any] = {
-        "cell": cell,
-        "format": format,
-        "config_index": config_index,
-        "duplex": duplex,
-        "root_index": root_index,
-        "zero_correlation_zone": zero_correlation_zone,
-        "spacing_hz": spacing,
-        "restricted_set": restricted_set,
-        "length": length,
-        "preambles": preambles,
-        "ports": ports,
-    }
-    any_given = gnb_config or any(value is not None for value in described.values())
-    cells = options.cells(gnb_config, **described) if any_given else []
+    cells = described.cells(preambles) if given(**vars(described), preambles=preambles) else []
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("warpband").setLevel(logging.INFO)
     # The detector would write its own statistics while a client waits.

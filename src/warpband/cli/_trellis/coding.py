@@ -8,7 +8,8 @@ import typer
 from warpband._runtime.errors import InputError
 from warpband.cli import _bits, _files
 from warpband.cli._common import Backend, HostBackend, Json, Threads
-from warpband.cli._trellis import code as options
+from warpband.cli._groups import with_groups
+from warpband.cli._trellis.code import Code
 
 if TYPE_CHECKING:
     from warpband._runtime.arrays import HostArray
@@ -23,16 +24,12 @@ CodedBits = Annotated[
 ]
 
 
+@with_groups
 def encode(
+    *,
     input: _bits.BitsFile,
     output: _bits.CodedOutput = None,
-    preset: options.Preset = None,
-    rate: options.Rate = None,
-    generators: options.Generators = None,
-    constraint_length: options.ConstraintLength = None,
-    termination: options.Termination = None,
-    feedback: options.Feedback = None,
-    puncturing: options.Puncturing = None,
+    described: Code,
     block_size: BlockSize = None,
     coded_bits: CodedBits = None,
     dtype: _bits.RawType = None,
@@ -52,9 +49,7 @@ def encode(
     from warpband.cli._bits import files, results
 
     _files.guard([output], [input])
-    code = options.build(
-        preset, rate, generators, constraint_length, termination, feedback, puncturing
-    )
+    code = described.build()
     _check_rate_matching(code, coded_bits)
     frames = files.blocks(
         input, files.read_bits(input, dtype, variable), block_size, "--block-size"
@@ -70,26 +65,18 @@ def encode(
     results.show("Frames", {"block_size": frames.shape[1]}, coded, output, json)
 
 
+@with_groups
 def decode(
+    *,
     input: Annotated[
         Path, typer.Argument(help="LLRs, positive for bit 0, in a text, NumPy, MATLAB or raw file.")
     ],
     output: _bits.DecodedOutput = None,
-    preset: options.Preset = None,
-    rate: options.Rate = None,
-    generators: options.Generators = None,
-    constraint_length: options.ConstraintLength = None,
-    termination: options.Termination = None,
-    feedback: options.Feedback = None,
-    puncturing: options.Puncturing = None,
+    described: Code,
     block_size: BlockSize = None,
     coded_bits: CodedBits = None,
     soft: _bits.Soft = False,
-    llr_scale: _bits.LlrScale = 1.0,
-    negate: _bits.Negate = False,
-    hard: _bits.Hard = False,
-    dtype: _bits.RawType = None,
-    variable: _files.Variable = None,
+    reading: _bits.LlrInput,
     backend: Backend = None,
     threads: Threads = None,
     json: Json = False,
@@ -106,12 +93,10 @@ def decode(
     from warpband.cli._bits import files, results
 
     _files.guard([output], [input])
-    result = files.Output(output, soft=soft, negate=negate)
-    code = options.build(
-        preset, rate, generators, constraint_length, termination, feedback, puncturing
-    )
+    result = files.Output(output, soft=soft, negate=reading.negate)
+    code = described.build()
     _check_rate_matching(code, coded_bits)
-    llr = files.read_llr(input, dtype, variable, hard=hard, negate=negate, scale=llr_scale)
+    llr = files.read_llr(input, reading)
     if coded_bits is None:
         frames = _frames(input, llr, code, block_size)
     elif block_size is None:

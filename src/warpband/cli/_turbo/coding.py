@@ -1,6 +1,7 @@
 """``warpband turbo encode`` and ``warpband turbo decode``: their options."""
 
 import enum
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 from warpband._runtime.errors import InputError
 from warpband.cli import _bits, _files
 from warpband.cli._common import Backend, HostBackend, Json, Threads
+from warpband.cli._groups import flag, given, with_groups
 
 
 class Layout(enum.StrEnum):
@@ -27,36 +29,45 @@ Order = Annotated[
         "serial: one of each in turn, as in srsRAN and Sionna.",
     ),
 ]
-PayloadBits = Annotated[int | None, typer.Option(help="Transport block: its size (TBS).")]
-CodedBits = Annotated[int | None, typer.Option(help="Transport block: the bits sent (G).")]
-BitsPerSymbol = Annotated[
-    int | None, typer.Option(help="Transport block: 2 for QPSK, 4 for 16QAM, ... (Qm).")
-]
-Versions = Annotated[
-    str | None,
-    typer.Option(
-        "--redundancy-version",
-        "--rv",
-        help="Transport block: 0 to 3, one for each file, with commas between. Default: 0.",
-    ),
-]
-Layers = Annotated[int | None, typer.Option(help="Transport block: N_L. Default: 1.")]
-SoftBufferBits = Annotated[
-    int | None, typer.Option(help="Transport block: N_IR. Default: unlimited.")
-]
 
 
+@dataclass(frozen=True)
+class Grant:
+    """The sizes of a transport block, by `turbo.Grant`'s names."""
+
+    payload_bits: Annotated[
+        int | None,
+        typer.Option(help="Transport block: its size (TBS)."),
+    ] = None
+    coded_bits: Annotated[
+        int | None,
+        typer.Option(help="Transport block: the bits sent (G)."),
+    ] = None
+    bits_per_symbol: Annotated[
+        int | None, typer.Option(help="Transport block: 2 for QPSK, 4 for 16QAM, ... (Qm).")
+    ] = None
+    redundancy_version: Annotated[
+        str | None,
+        typer.Option(
+            "--redundancy-version",
+            "--rv",
+            help="Transport block: 0 to 3, one for each file, with commas between. Default: 0.",
+        ),
+    ] = None
+    layers: Annotated[int | None, typer.Option(help="Transport block: N_L. Default: 1.")] = None
+    soft_buffer_bits: Annotated[
+        int | None, typer.Option(help="Transport block: N_IR. Default: unlimited.")
+    ] = None
+
+
+@with_groups
 def encode(
+    *,
     input: _bits.BitsFile,
     output: _bits.CodedOutput = None,
     block_size: BlockSize = None,
     layout: Order = None,
-    payload_bits: PayloadBits = None,
-    coded_bits: CodedBits = None,
-    bits_per_symbol: BitsPerSymbol = None,
-    versions: Versions = None,
-    layers: Layers = None,
-    soft_buffer_bits: SoftBufferBits = None,
+    grant: Grant,
     dtype: _bits.RawType = None,
     variable: _files.Variable = None,
     backend: HostBackend = None,
@@ -71,14 +82,7 @@ def encode(
     from warpband.cli._turbo import code_blocks, transport_blocks
 
     _files.guard([output], [input])
-    sizes = _given(
-        payload_bits=payload_bits,
-        coded_bits=coded_bits,
-        bits_per_symbol=bits_per_symbol,
-        redundancy_version=versions,
-        layers=layers,
-        soft_buffer_bits=soft_buffer_bits,
-    )
+    sizes = given(**vars(grant))
     if sizes:
         _check_grant(sizes, "coded_bits", block_size=block_size, layout=layout)
     bits = files.read_bits(input, dtype, variable)
@@ -88,7 +92,9 @@ def encode(
         code_blocks.encode(input, bits, block_size, layout, output, json)
 
 
+@with_groups
 def decode(
+    *,
     inputs: Annotated[
         list[Path],
         typer.Argument(
@@ -103,23 +109,14 @@ def decode(
         str | None, typer.Option(help="Code blocks: stop once crc24a or crc24b passes.")
     ] = None,
     soft: _bits.Soft = False,
-    payload_bits: PayloadBits = None,
-    coded_bits: CodedBits = None,
-    bits_per_symbol: BitsPerSymbol = None,
-    versions: Versions = None,
-    layers: Layers = None,
-    soft_buffer_bits: SoftBufferBits = None,
+    grant: Grant,
     iterations: Annotated[
         int | None, typer.Option(help="Default: 6 for code blocks, up to 8 for transport blocks.")
     ] = None,
     algorithm: Annotated[
         str, typer.Option(help="scaled-max-log, max-log or log-map.")
     ] = "scaled-max-log",
-    llr_scale: _bits.LlrScale = 1.0,
-    negate: _bits.Negate = False,
-    hard: _bits.Hard = False,
-    dtype: _bits.RawType = None,
-    variable: _files.Variable = None,
+    reading: _bits.LlrInput,
     backend: Backend = None,
     threads: Threads = None,
     json: Json = False,
@@ -135,40 +132,23 @@ def decode(
     from warpband.cli._turbo import code_blocks, transport_blocks
 
     _files.guard([output], inputs)
-    sizes = _given(
-        payload_bits=payload_bits,
-        coded_bits=coded_bits,
-        bits_per_symbol=bits_per_symbol,
-        redundancy_version=versions,
-        layers=layers,
-        soft_buffer_bits=soft_buffer_bits,
-    )
+    sizes = given(**vars(grant))
     if sizes or len(inputs) > 1:
         _check_grant(
             sizes, "payload_bits", block_size=block_size, layout=layout, stop=stop, soft=soft
         )
-    settings = _given(iterations=iterations, algorithm=algorithm, backend=backend, threads=threads)
-    llrs = [
-        files.read_llr(path, dtype, variable, hard=hard, negate=negate, scale=llr_scale)
-        for path in inputs
-    ]
+    settings = given(iterations=iterations, algorithm=algorithm, backend=backend, threads=threads)
+    llrs = [files.read_llr(path, reading) for path in inputs]
     if sizes:
         transport_blocks.decode(inputs, llrs, sizes, settings, output, json)
     else:
         blocks = code_blocks.streams(inputs[0], llrs[0], block_size, layout)
-        result = files.Output(output, soft=soft, negate=negate)
+        result = files.Output(output, soft=soft, negate=reading.negate)
         code_blocks.decode(blocks, settings | {"stop": stop}, result, json)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def _check_grant(sizes: dict[str, Any], needed: str, **of_code_blocks: Any) -> None:
-    def option(name: str) -> str:
-        return f"--{name.replace('_', '-')}"
-
     if missing := [name for name in (needed, "bits_per_symbol") if name not in sizes]:
-        raise InputError(f"a transport block needs {' and '.join(map(option, missing))}")
+        raise InputError(f"a transport block needs {' and '.join(map(flag, missing))}")
     if stray := [name for name, value in of_code_blocks.items() if value]:
-        raise InputError(f"{option(stray[0])} is for code blocks, and not for a transport block")
+        raise InputError(f"{flag(stray[0])} is for code blocks, and not for a transport block")
