@@ -46,6 +46,7 @@ def _metadata(description: Description, sha512: str) -> bytes:
 
     fields = {
         "core:datatype": str(description.dtype),
+        "core:version": "1.2.0",  # Required, and only newer packages put in their own.
         "core:num_channels": description.channels,
         "core:sample_rate": description.sample_rate_hz,
         "core:recorder": "warpband",
