@@ -40,9 +40,9 @@ def test_mutations(tmp_path, suffix, edits):
         assert io.read(path).samples.dtype in (np.complex64, np.float32)
 
 
-@pytest.mark.parametrize(("offset", "value"), [(176, 0), (177, 200), (145, 8)])
+@pytest.mark.parametrize(("offset", "value"), [(176, 0), (177, 200), (145, 8), (140, 4)])
 def test_matlab_tags_that_would_crash_scipy(tmp_path, offset, value):
-    """An unknown type of numbers, and a real variable marked as complex."""
+    """An unknown type of numbers, a real variable marked as complex, and flags cut short."""
     scipy.io.savemat(path := tmp_path / "a.mat", {"x": X.real, "y": X.imag})
     data = bytearray(path.read_bytes())
     data[offset] = value

@@ -57,6 +57,8 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
         yield
     except _DAMAGE as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        if isinstance(error, struct.error):  # It only says how many bytes it wanted.
+            cause = "it is truncated or damaged"
         raise InputError(f"{path} cannot be read as {kind}: {cause}") from error
 
 
