@@ -60,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     Bad input exits with 2, a failure of the system with 1, and a signal with 128 plus its number.
     """
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if not words or words in ([group.name] for group in app.registered_groups):
+    if " ".join(words) in ("", *(group.name for group in app.registered_groups)):
         words.append("--help")
     handlers = {
         number: signal.signal(number, _stop)
