@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from warpband.cli import _common
+from warpband.cli import _common, _progress
 from warpband.cli._common import Backend, Json, Threads, figure
 from warpband.cli._info import describe, machine
 from warpband.cli._report import ReportFile, Request
@@ -77,7 +77,7 @@ def bench(
         backend=backend,
         threads=threads,
     )
-    rows = [dataclasses.asdict(row) for row in _common.with_progress(cases, "Measuring")]
+    rows = [dataclasses.asdict(row) for row in _progress.counting(cases, "Measuring")]
     result = {"version": bench.FORMAT_VERSION, "machine": facts, "rows": rows}
     if json:
         _common.print_json(result)

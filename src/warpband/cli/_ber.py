@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from warpband._runtime.errors import InputError
-from warpband.cli import _campaign, _common
+from warpband.cli import _campaign, _common, _progress
 from warpband.cli._common import figure
 from warpband.cli._report import ReportFile, Request
 from warpband.cli._report.published import Published, PublishedFile, read_published
@@ -68,7 +68,7 @@ def simulate(
     known = read_published(asked.published, asked.report)
     latest: list[ErrorCurve] = []
     try:
-        with _campaign.bars() as show:
+        with _progress.bars() as show:
 
             def progress(curve: "ErrorCurve") -> None:
                 latest[:] = [curve]

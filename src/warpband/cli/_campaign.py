@@ -1,9 +1,8 @@
-"""What the commands that run a campaign share: options, progress, and CSV output."""
+"""What the commands that run a campaign share: options and CSV output."""
 
-import contextlib
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +10,6 @@ from typing import Annotated, Any
 import typer
 
 from warpband.cli import _common
-
-_BARS_THAT_FIT = 16
 
 Csv = Annotated[Path | None, typer.Option("--csv", help="Also write the results to this CSV file.")]
 
@@ -38,24 +35,6 @@ class Campaign:
     ] = None
     backend: _common.Backend = None
     threads: _common.Threads = None
-
-
-@contextlib.contextmanager
-def bars() -> Iterator[Callable[[str, float, str], None]]:
-    """``show(name, share done, note)``: a bar for each name, if standard error is a terminal."""
-    from rich.progress import BarColumn, TaskID, TimeElapsedColumn
-
-    tasks: dict[str, TaskID] = {}
-    columns = "{task.description}", BarColumn(20), TimeElapsedColumn(), "{task.fields[note]}"
-    with _common.display(*columns) as bar:
-
-        def show(name: str, share: float, note: str) -> None:
-            if name not in tasks:
-                tasks[name] = bar.add_task(name, total=1, note=note)
-            visible = share < 1 or len(tasks) <= _BARS_THAT_FIT
-            bar.update(tasks[name], completed=share, note=note, visible=visible)
-
-        yield show
 
 
 def write_csv(path: Path, records: Sequence[dict[str, Any]]) -> None:

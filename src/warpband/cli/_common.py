@@ -1,18 +1,11 @@
 """Options and output that the commands share. Results go to standard output, the rest to error."""
 
-import contextlib
 import json
 import math
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-T = TypeVar("T")
 
 
 def _checked_backend(name: str | None) -> str | None:
@@ -40,7 +33,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a tabl
 Seed = Annotated[int, typer.Option(help="Of the random numbers.")]
 
 _WIDTH_IN_A_FILE = 240
-_REDRAW_S = 0.05  # Drawing takes longer than a quick step does.
 
 
 def print_json(value: object) -> None:
@@ -84,49 +76,6 @@ def print_facts(facts: Mapping[str, object], as_json: bool) -> None:
     for name, value in facts.items():
         shown = f"{value:.9g}" if isinstance(value, float) else value
         print(f"{name:{width}}  {'unknown' if value is None else shown}")
-
-
-@contextlib.contextmanager
-def display(*columns: Any, auto_refresh: bool = True) -> Iterator["Progress"]:
-    """A place for bars on standard error, which shows nothing unless that is a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    bar = Progress(
-        *columns, console=console, transient=True, auto_refresh=auto_refresh, disable=hidden
-    )
-    with contextlib.nullcontext() if hidden else bar:  # Older Rich ends a hidden one with a line.
-        yield bar
-
-
-@contextlib.contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar on standard error if that is a terminal. Gives ``advance(steps, description=None)``."""
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    # No thread of its own: that would take the GIL in the middle of a measurement.
-    with display(*columns, auto_refresh=False) as bar:
-        task = bar.add_task(description, total=total)
-        drawn = -math.inf
-
-        def advance(steps: int, description: str | None = None) -> None:
-            nonlocal drawn
-            due = description is not None or time.monotonic() - drawn > _REDRAW_S
-            bar.update(task, advance=steps, description=description, refresh=due)
-            drawn = time.monotonic() if due else drawn
-
-        yield advance
-
-
-def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """The items, with a bar that counts them."""
-    with progress(description, total) as advance:
-        for item in items:
-            advance(1)
-            yield item
 
 
 def figure(value: float | None) -> str:

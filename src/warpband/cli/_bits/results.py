@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import typer
 
 from warpband._runtime.arrays import HostArray
-from warpband.cli import _common
+from warpband.cli import _common, _progress
 from warpband.cli._bits import files
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _SHOWN_BLOCKS, _SHOWN_DIGITS = 32, 64
 def in_batches(work: Callable[[slice], T], blocks: HostArray, description: str) -> list[T]:
     """``work`` on runs of the blocks, with a progress bar."""
     step, results = max(_BATCH_VALUES // blocks[0].size, 1), []
-    with _common.progress(description, total=len(blocks)) as advance:
+    with _progress.bar(description, total=len(blocks)) as advance:
         for start in range(0, len(blocks), step):
             results.append(work(run := slice(start, min(start + step, len(blocks)))))
             advance(run.stop - start)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpband._runtime.errors import InputError
-from warpband.cli import _common, _files
+from warpband.cli import _common, _files, _progress
 from warpband.cli._common import Backend, HostBackend, Json, Threads
 from warpband.cli._files import Channels, Dtype, OutputDtype, SampleRate, Variable
 
@@ -90,7 +90,7 @@ def _stream(
     import numpy as np
 
     peaks, early, done = np.zeros(reader.channels), stream.latency_samples, 0
-    with _common.progress("Predistorting", total=reader.length) as advance:
+    with _progress.bar("Predistorting", total=reader.length) as advance:
         for piece in reader.pieces():
             peaks = np.maximum(peaks, np.abs(piece).max(axis=1))
             if not np.isfinite(peaks).all():

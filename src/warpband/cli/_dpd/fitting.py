@@ -11,7 +11,7 @@ from warpband import dpd, io
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
-from warpband.cli import _common, _files
+from warpband.cli import _files, _progress
 
 MAX_VALUES = 1 << 27
 """Of all channels of one signal. The alignment holds several copies in double precision."""
@@ -140,7 +140,7 @@ def run(
         raise InputError("--bandwidth needs --sample-rate, as the files state none")
     if band.frame_length is not None:
         checks.integer("--frame-length", band.frame_length, 1, sent.samples.shape[1])
-    with _common.progress("Aligning", total=4) as advance:
+    with _progress.bar("Aligning", total=4) as advance:
         if rate_hz and captured.sample_rate_hz and captured.sample_rate_hz != rate_hz:
             capture = dpd.resample(
                 capture, from_rate_hz=captured.sample_rate_hz, to_rate_hz=rate_hz

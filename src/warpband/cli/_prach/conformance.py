@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from warpband.cli import _campaign, _common
+from warpband.cli import _campaign, _common, _progress
 from warpband.cli._campaign import Campaign, Csv
 from warpband.cli._common import Json
 from warpband.cli._groups import with_groups
@@ -52,7 +52,7 @@ def conformance(
     counts = [checks.choice("--ports", count, (2, 4, 8)) for count in ports or (2, 4, 8)]
     rows = [row for row in rows if row.config.format in formats and row.ports in counts]
     files.refuse_overwriting([campaign.checkpoint, csv, report], [])
-    with _campaign.bars() as show:
+    with _progress.bars() as show:
         show("Testing", 0, "starting")
         outcomes = sim.prach_conformance(
             rows,

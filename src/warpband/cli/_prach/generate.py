@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from warpband.cli import _common, _files
+from warpband.cli import _common, _files, _progress
 from warpband.cli._common import HostBackend, Json, Seed
 from warpband.cli._groups import with_groups
 from warpband.cli._prach import radio
@@ -101,7 +101,7 @@ def generate(
         timed = zip(starts, signals.occasions(cell, ues, seed), strict=False)
         prach.write_capture(
             output,
-            _common.with_progress(timed, "Occasions", count),
+            _progress.counting(timed, "Occasions", count),
             config,
             packing=packing,
             eaxc=streams,
@@ -130,7 +130,7 @@ def generate(
         with io.create(
             output, channels=cell.ports, sample_rate_hz=rate, dtype=output_dtype
         ) as file:
-            for piece in _common.with_progress(pieces, "Pieces"):
+            for piece in _progress.counting(pieces, "Pieces"):
                 file.write(piece)
         facts = {"kind": "recording", "sample_rate_hz": rate, "samples": file.length}
     facts = {"output": str(output), "occasions": count, "ports": cell.ports, **facts}

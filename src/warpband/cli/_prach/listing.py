@@ -6,7 +6,7 @@ from typing import Any
 
 from warpband._runtime import checks
 from warpband._runtime.words import counted
-from warpband.cli import _common
+from warpband.cli import _common, _progress
 from warpband.cli._prach.inputs import Search, Searched
 from warpband.prach import Cell
 
@@ -23,7 +23,7 @@ def collect(
     numerology = uplink and spacings[checks.choice("--uplink-spacing", uplink, spacings)]
     detections: list[dict[str, Any]] = []
     strongest, best, count, invalid = None, (False, 0.0), 0, 0
-    for count, each in enumerate(_common.with_progress(searched, "Occasions"), 1):
+    for count, each in enumerate(_progress.counting(searched, "Occasions"), 1):
         found = each.result.detections
         invalid += not each.result.valid
         rank = bool(found), max((one.power_db for one in found), default=each.result.rssi_db)

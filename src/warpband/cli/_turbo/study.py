@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from warpband.cli import _common
+from warpband.cli import _common, _progress
 from warpband.cli._common import Backend, Json, Seed, figure
 from warpband.cli._info import describe, machine
 from warpband.cli._report import ReportFile, ran_on
@@ -44,7 +44,7 @@ def study(
 
     facts = machine(backend)
     running = sim.turbo_study(frames=frames, seed=seed, backend=backend)
-    points = [dataclasses.asdict(point) for point in _common.with_progress(running, "Measuring")]
+    points = [dataclasses.asdict(point) for point in _progress.counting(running, "Measuring")]
     parts = {part: list(group) for part, group in itertools.groupby(points, lambda p: p["part"])}
     if json:
         _common.print_json({"machine": facts, "points": points})
