@@ -56,21 +56,19 @@ def test_float_operations_match_numpy():
 def _integer_operations(a, order, out):
     x = load(a, 0)
     store(out, 0, x + x)
-    store(out, SHORTS, simd.add_saturated(x, x))
-    store(out, 2 * SHORTS, (x >> 3) ^ (x & 5) | (x << 9))
-    store(out, 3 * SHORTS, simd.permute(x, load(order, 0)))
-    store(out, 4 * SHORTS, simd.multiply_fractions(x, -12345))
+    store(out, SHORTS, (x >> 3) ^ (x & 5) | (x << 9))
+    store(out, 2 * SHORTS, simd.permute(x, load(order, 0)))
+    store(out, 3 * SHORTS, simd.multiply_fractions(x, -12345))
 
 
-def test_integers_wrap_saturate_and_permute():
+def test_integers_wrap_and_permute():
     rng = np.random.default_rng(1)
     a = rng.integers(-32768, 32767, SHORTS).astype(np.int16)
     order = rng.permutation(SHORTS).astype(np.int16)
-    out = np.empty((5, SHORTS), np.int16)
+    out = np.empty((4, SHORTS), np.int16)
     _integer_operations(a, order, out)
-    saturated = np.clip(2 * a.astype(int), -32768, 32767)
     bits, fractions = (a >> 3) ^ (a & 5) | (a << 9), np.floor(a * (-12345 / 32768) + 0.5)
-    np.testing.assert_array_equal(out, [a + a, saturated, bits, a[order], fractions])
+    np.testing.assert_array_equal(out, [a + a, bits, a[order], fractions])
 
 
 @kernel

@@ -244,10 +244,6 @@ def _absolute(builder: Any, vector: Vector, a: Any) -> Any:
     return _call(builder, "abs", vector, [a, ir.IntType(1)(0)])
 
 
-def _saturating(name: str) -> Any:
-    return _binary(lambda b, v, *x: _call(b, f"{'s' if v.is_signed else 'u'}{name}.sat", v, x))
-
-
 def _multiply_fractions(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
     feature, name = _ROUNDED_PRODUCTS.get(vector.lanes, ("", ""))
     if feature in features():  # LLVM does not find this instruction by itself.
@@ -267,8 +263,6 @@ vmax = _binary(_pick(">"))
 vmin = _binary(_pick("<"))
 vabs = _unary(_absolute)
 sqrt = _unary(lambda b, v, x: _call(b, "sqrt", v, [x]))
-add_saturated = _saturating("add")
-sub_saturated = _saturating("sub")
 reduce_sum = _reduction(_add)
 reduce_max = _reduction(_pick(">"))
 evens = _rearrange(lambda n: range(0, 2 * n, 2))

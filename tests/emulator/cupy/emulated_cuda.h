@@ -139,20 +139,11 @@ inline int __syncthreads_count(int flag) {
   });
 }
 inline int __syncthreads_or(int flag) { return __syncthreads_count(flag) > 0; }
-inline int __syncthreads_and(int flag) { return !__syncthreads_or(!flag); }
 template <typename T> T __shfl_sync(unsigned, T value, int lane, int width = 32) {
   const int source = (threadIdx.x % 32 & -width) + (lane & (width - 1));
   return emulator::share_in_warp(value, [&](uint64_t* all, int) { return emulator::bits<T>(all[source]); });
 }
 template <typename T> T __shfl_xor_sync(unsigned m, T value, int step, int = 32) { return __shfl_sync(m, value, threadIdx.x ^ step); }
-template <typename T> T __shfl_down_sync(unsigned m, T value, int step, int width = 32) {
-  const int lane = threadIdx.x % width;
-  return __shfl_sync(m, value, lane + step < width ? lane + step : lane, width);
-}
-template <typename T> T __shfl_up_sync(unsigned m, T value, int step, int width = 32) {
-  const int lane = threadIdx.x % width;
-  return __shfl_sync(m, value, lane >= step ? lane - step : lane, width);
-}
 inline unsigned __ballot_sync(unsigned, int flag) {
   return emulator::share_in_warp(flag != 0, [](uint64_t* all, int lanes) {
     unsigned mask = 0;
@@ -173,9 +164,6 @@ ATOMIC(atomicOr, old | v) ATOMIC(atomicXor, old ^ v) ATOMIC(atomicAnd, old & v) 
 ATOMIC(atomicInc, old >= v ? 0 : old + 1)
 template <typename T> T __ldg(const T* at) { return *at; }
 template <typename T> T __ldcg(const T* at) { return *at; }
-template <typename T> T __ldcs(const T* at) { return *at; }
-template <typename T> void __stcs(T* at, T value) { *at = value; }
-template <typename T> void __stcg(T* at, T value) { *at = value; }
 
 // Scalars.
 using std::abs; using std::isfinite; using std::isinf; using std::isnan;
@@ -187,16 +175,12 @@ template <typename A, typename B> auto max(A a, B b) { return +(b > a ? b : a); 
 #define __sinf sinf
 #define __sincosf sincosf
 #define __popc __builtin_popcount
-#define __popcll __builtin_popcountll
 #define __ffs __builtin_ffs
-#define __ffsll __builtin_ffsll
-inline int __clz(unsigned a) { return a ? __builtin_clz(a) : 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return (uint64_t(high) << 32 | low) << (by & 31) >> 32; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float a) { return 1 / sqrtf(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
-inline void sincospif(float a, float* s, float* c) { *s = sin(M_PI * a), *c = cos(M_PI * a); }
 inline int __float2int_rn(float a) { return a != a ? 0 : lrint(fmax(-2147483648., fmin(a, 2147483647.))); }
 inline int __float_as_int(float a) { return emulator::bits<int>(a); }
 inline unsigned __float_as_uint(float a) { return emulator::bits<unsigned>(a); }
@@ -226,8 +210,6 @@ PAIRS(__viaddmin_s16x2_relu, short, max(min(short(a + b), c), 0))
 using __half = _Float16;
 struct alignas(4) __half2 { __half x, y; };
 inline float __half2float(__half a) { return a; }
-inline __half __float2half_rn(float a) { return a; }
-inline __half __ushort_as_half(unsigned short a) { return emulator::bits<__half>(a); }
 inline __half2 __floats2half2_rn(float a, float b) { return {__half(a), __half(b)}; }
 inline __half2 __float2half2_rn(float a) { return __floats2half2_rn(a, a); }
 inline __half2 __float22half2_rn(float2 a) { return __floats2half2_rn(a.x, a.y); }
