@@ -12,6 +12,7 @@ from warpband import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+APP = typer.main.get_command(cli.app)
 
 # These need a GPU, a cluster, a signal to end them, or minutes. Their own tests run them.
 ONLY_PARSED = {"bench", "serve", "conformance", "study", "demo", "--scheduler", "cuda"}
@@ -34,7 +35,7 @@ def _pages(having):
 
 def _resolved(words):
     """The command that the first words name, and the other words."""
-    command = typer.main.get_command(cli.app)
+    command = APP
     while hasattr(command, "commands"):
         command, words = command.commands[words[0]], words[1:]
     return command, words
@@ -74,7 +75,7 @@ def test_commands(page, tmp_path, monkeypatch, capsys):
 
 def test_the_examples_in_the_help_parse(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for command in _every_command(typer.main.get_command(cli.app)):
+    for command in _every_command(APP):
         examples = re.findall(r"Example: warpband (.*)", command.help)
         assert examples, command.name
         for example in examples:
@@ -82,7 +83,7 @@ def test_the_examples_in_the_help_parse(tmp_path, monkeypatch):
 
 
 def test_the_options_in_the_prose_exist():
-    commands = _every_command(typer.main.get_command(cli.app))
+    commands = _every_command(APP)
     known = {name for command in commands for each in command.params for name in each.opts}
     for page in PAGES:
         quoted = " ".join(re.findall(r"(?<!`)`((?:--|warpband )[^`]+)`", page.read_text()))

@@ -32,7 +32,7 @@ def result_of(run, line):
 
 
 def test_csv_captures_to_a_model_and_a_predistorted_sigmf_file(run):
-    """OpenDPD's issue 8: a user's own data, as it was saved."""
+    """A user's own data, as it was saved."""
     sigmf, files = pytest.importorskip("sigmf"), data_path("dpd/csv_excerpt/DPA_200MHz")
     pair, band = f"{files}/train_input.csv {files}/train_output.csv", "--bandwidth 200e6"
     framing = "--carriers 10 --frame-length 2560"

@@ -25,7 +25,7 @@ PAIRS = X[..., None].view("f4")
         ("a", np.complex128, X[0].astype("c16")),
         ("a.SC16", None, (PAIRS[0] * 32768).astype("<i2")),
         ("a.bin", "ci16_be", (PAIRS[0] * 32768).astype(">i2")),
-        ("a.iq", "ci32", (PAIRS[0] * 2**31).astype("<i4")),  # inspectrum's issue 209
+        ("a.iq", "ci32", (PAIRS[0] * 2**31).astype("<i4")),
         ("a.cs8", None, (PAIRS[0] * 128).astype("i1")),
         ("a.cu8", None, (PAIRS[0] * 128 + 128).astype("u1")),
     ],

@@ -71,7 +71,7 @@ def test_the_sigmf_package_reads_what_is_written(tmp_path, name):
     ],
 )
 def test_recordings_of_others_have_one_scale_whole_or_sliced(name, shape, first, rms, rate_hz):
-    """sigmf-python's issue 60 (slices of int16) and pull request 119 (part of an archive)."""
+    """Slices of int16, and of an archive, are easy to get wrong."""
     path = data_path(f"dpd/sigmf/{name}")
     whole = io.read(path)
     assert (whole.samples.shape, whole.sample_rate_hz) == (shape, rate_hz)
