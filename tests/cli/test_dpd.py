@@ -196,8 +196,11 @@ def test_a_closed_pipe_ends_the_command_quietly(bench, monkeypatch):
     assert (done.returncode, done.stderr) == (1, b"")
 
 
-def test_swapped_files_are_warned_of(run):
+def test_seams_between_frames_and_swapped_files_are_pointed_out(run):
     files = data_path("dpd/csv_excerpt/DPA_200MHz")
+    line = f"dpd fit {files}/train_input.csv {files}/train_output.csv --sample-rate 800e6"
+    assert "give --frame-length" in run(f"{line} --bandwidth 200e6")[1]
+    assert "give --frame-length" not in run(f"{line} --bandwidth 200e6 --frame-length 2560")[1]
     pair = f"{files}/train_output.csv {files}/train_input.csv"
     status, _, error = run(f"dpd fit {pair} --sample-rate 800e6 --bandwidth 200e6 {QUICK}")
     assert (status, "swapped" in error) == (0, True)

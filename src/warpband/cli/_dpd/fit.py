@@ -15,6 +15,8 @@ from warpband.cli._report import ReportFile, ran_on
 if TYPE_CHECKING:
     from warpband.dpd import Basis
 
+_BOUNDED = "\nSENT's own ACLR is the limit here. If SENT is pieced together, give --frame-length."
+
 
 def fit(
     sent: Annotated[Path, typer.Argument(help="The amplifier's input.")],
@@ -152,9 +154,14 @@ def _tables(result: dict[str, Any]) -> Iterator[tuple[str, Sequence[str], Iterab
     names = list(result["antennas"][0]["measured"])
     judge_db = max(own["amplifier_model_nmse_db"] for _, own in antennas)
     titles = {"nmse_db": "NMSE", "aclr_lower_db": "ACLR below", "aclr_upper_db": "ACLR above"}
+    bounded = any(
+        own["simulated_predistorted"][side] < sent_db + 1
+        for _, own in antennas
+        for side, sent_db in own["sent"].items()
+    )
     yield (
         f"In dB. Simulated through a model of the amplifier (NMSE {judge_db:.1f}) from the same "
-        "capture,\nwhich flatters the predistorter: confirm it on the bench.",
+        "capture,\nwhich flatters the predistorter: confirm it on the bench." + _BOUNDED * bounded,
         (">antenna", "output", *(f">{titles.get(name, 'EVM')}" for name in names)),
         (
             (k, label, *(f"{own[stage][name]:.1f}" for name in names))

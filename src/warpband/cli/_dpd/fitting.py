@@ -52,6 +52,8 @@ class Fit:
     outputs: dict[str, HostArray]
     """The amplifier's, for each of `STAGES`, aligned with ``sent``."""
     figures: dict[str, dict[str, HostArray]]
+    sent_leakage: dict[str, HostArray]
+    """The ACLR of ``sent`` itself, which no predistorter improves on."""
 
     def summary(self) -> dict[str, Any]:
         found, report, judge = self.alignment, self.model.report, self.amplifier.report
@@ -70,6 +72,8 @@ class Fit:
             "amplifier_model_nmse_db": judge.nmse_db,
         }
 
+        stages = {"sent": self.sent_leakage, **self.figures}
+
         def of(antenna: int, values: dict[str, Any]) -> dict[str, Any]:
             return {name: float(each[antenna]) for name, each in values.items()}
 
@@ -79,7 +83,7 @@ class Fit:
             "bandwidth_hz": self.band.bandwidth_hz,
             "terms": len(self.model.basis),
             "antennas": [
-                of(k, columns) | {stage: of(k, own) for stage, own in self.figures.items()}
+                of(k, columns) | {stage: of(k, own) for stage, own in stages.items()}
                 for k in range(self.model.antennas)
             ],
         }
@@ -151,7 +155,8 @@ def run(
         figures = {"measured": _figures(reference, outputs["measured"], rate_hz, band)}
         with warnings.catch_warnings(action="ignore"):
             own = _figures(reference, reference, rate_hz, band)
-        _compare_leakage(own, figures["measured"])
+        leakage = {name: values for name, values in own.items() if name.startswith("aclr")}
+        _compare_leakage(leakage, figures["measured"])
         advance(1, "Fitting the predistorter")
         model = dpd.fit_predistorter(pair.sent, pair.captured, basis, **targets, **where)
         advance(1, "Modelling the amplifier")
@@ -164,13 +169,12 @@ def run(
             for stage, drive in zip(list(STAGES)[1:], drives, strict=True):
                 outputs[stage] = amplifier(drive, **where)[framed]
                 figures[stage] = _figures(reference, outputs[stage], rate_hz, band)
-    return Fit(model, amplifier, pair, rate_hz, band, reference, outputs, figures)
+    return Fit(model, amplifier, pair, rate_hz, band, reference, outputs, figures, leakage)
 
 
 def _compare_leakage(sent: dict[str, HostArray], measured: dict[str, HostArray]) -> None:
     """An amplifier adds to the adjacent channels, unless its input is predistorted already."""
-    sides = [name for name in sent if name.startswith("aclr")]
-    if sides and all((measured[name] < sent[name] - _CLEANER_DB).all() for name in sides):
+    if sent and all((measured[name] < sent[name] - _CLEANER_DB).all() for name in sent):
         warnings.warn(
             "CAPTURED has the better ACLR; unless SENT is predistorted, the two may be swapped",
             stacklevel=1,
