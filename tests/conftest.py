@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from warpband._runtime.backend import BACKENDS, available
+from support import available
+from warpband._runtime.backend import BACKENDS
 
 
 def _usable(name):

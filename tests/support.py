@@ -1,4 +1,4 @@
-"""Access to the recordings and vectors, which are not part of the repository."""
+"""What the tests need from outside the repository: a GPU, programs, recordings and vectors."""
 
 import csv
 import functools
@@ -10,8 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from warpband._runtime.backend import BACKENDS
+from warpband._runtime.cuda.probe import probe
+
 _NAMED = os.environ.get("WARPBAND_TEST_DATA")
 _FOLDER = Path(_NAMED) if _NAMED else Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def available():
+    """The back ends that work on this machine, fastest first."""
+    return [name for name in BACKENDS if name != "cuda" or probe(None).usable]
 
 
 def data_path(name):

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import warpband
+from support import available
 from warpband import cli
-from warpband._runtime.backend import available
 
 
 def test_info_names_each_back_end_and_the_remedy(run):

@@ -73,11 +73,6 @@ def place(
     return Placement("cpu", count, asked=asked)
 
 
-def available() -> list[Backend]:
-    """The back ends that work on this machine, fastest first."""
-    return [name for name in BACKENDS if name != "cuda" or probe(None).usable]
-
-
 @functools.cache
 def _log_once(message: str) -> None:
     _log.info(message)
