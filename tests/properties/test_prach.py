@@ -49,9 +49,11 @@ def test_detections_agree_with_the_reference(fast_backend, base, ports, size, da
     detector = prach.Detector(config, backend=fast_backend, **settings)
     judge = prach.Detector(config, backend="reference", **settings)
     reach = judge.max_delay_s / config.sample_s
+    sending = data.draw(st.sets(st.sampled_from(config.preambles), max_size=3))
+    # Peaks of nearly equal height may be taken in either order, which moves their metrics.
     ues = [
-        ue(config, preamble, rng.uniform(-3, 10), reach * rng.uniform(0.1, 0.7))
-        for preamble in data.draw(st.sets(st.sampled_from(config.preambles), max_size=3))
+        ue(config, preamble, snr_db + rng.random(), reach * rng.uniform(0.1, 0.7))
+        for preamble, snr_db in zip(sending, rng.permutation([-3, 3, 9]), strict=False)
     ]
     batch = data.draw(st.sampled_from([(), (1,), (0,), (2, 0), (3,), (2, 1)]))
     drawn = sim.prach_occasions(config, ues, ports=ports, count=int(np.prod(batch)), seed=rng)
