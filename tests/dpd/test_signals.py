@@ -1,5 +1,7 @@
 """Alignment, changes of rate, crest-factor reduction, the test signal and the metrics."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -173,11 +175,12 @@ def test_the_characteristic_follows_the_amplifier():
 
 
 @pytest.mark.parametrize("stated", [50, 160])
-def test_a_contradicted_bandwidth_warns_with_both_values(stated):
-    with pytest.warns(
-        UserWarning, match=rf"is {stated} MHz, but the signal occupies about (89|90)"
-    ):
-        dpd.aclr(ofdm(), sample_rate_hz=491.52e6, bandwidth_hz=stated * 1e6)
+def test_a_contradicted_bandwidth_is_logged_with_both_values(stated, caplog, recwarn):
+    dpd.aclr(ofdm(), sample_rate_hz=491.52e6, bandwidth_hz=stated * 1e6)
+    assert re.search(
+        rf"WARNING.* is {stated} MHz, but the signal occupies about (89|90)", caplog.text
+    )
+    assert not recwarn
 
 
 @pytest.mark.parametrize(

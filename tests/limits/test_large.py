@@ -56,7 +56,7 @@ def test_trellis(xp, fast_backend, kind, length):
 def test_the_longest_frame(xp, fast_backend):
     message = steps(5000) > 0
     llr = xp.full((2**30, 2), 9, np.int8)
-    llr[-5006:] = xp.asarray(9 - 18 * CODE.encode(message).astype(np.int8))
+    llr[-5000:] = xp.asarray(9 - 18 * CODE.encode(message).astype(np.int8))
     bits = trellis.Viterbi(CODE, backend=fast_backend).decode(llr)
     np.testing.assert_array_equal(to_host(bits[-5000:]), message)
 

@@ -8,6 +8,7 @@ import pytest
 import warpband
 from subjects_support import MODEL, SUBJECTS, assert_same
 from warpband import dpd
+from warpband._runtime.arrays import to_host
 from warpband.dpd._streaming import _cuda
 
 
@@ -36,8 +37,8 @@ def test_an_object_outlives_a_full_gpu(cupy, name, on_gpu):
     )
     for seed in range(2):
         data = (cupy if on_gpu else np).asarray(subject.given(seed))
-        found, more = until_it_fits(cupy, lambda data=data: subject.result(made, data))
-        assert_same(found, subject.result(spared, data))
+        found, more = until_it_fits(cupy, lambda data=data: subject.call(made, data))
+        assert_same(to_host(found), subject.result(spared, data))
         failures += more
     assert failures
 

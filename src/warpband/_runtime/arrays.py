@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from warpband._runtime import checks
 from warpband._runtime.cuda import cp, foreign
 from warpband._runtime.errors import BackendError, InputError
 
@@ -19,7 +20,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INT16_FULL_SCALE = 32768
 MAX_VALUES = 1 << 33
 """In any one array that comes in."""
-_MAX_AXES = 16
+MAX_AXES = 16
 _DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA, kDLCUDAManaged
 
 
@@ -48,8 +49,8 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
         if hasattr(value, "resolve_conj"):  # PyTorch exports no tensor with work still pending.
             value = value.detach().resolve_conj().resolve_neg()
         array = _from_gpu(name, value) if on_gpu(value) else _from_host(name, value)
-    if not 0 < array.size <= MAX_VALUES or array.ndim > _MAX_AXES:
-        check_shape(name, array.shape)
+    if not 0 < array.size <= MAX_VALUES or array.ndim > MAX_AXES:
+        limit_size(name, array.shape)
     dtype = array.dtype
     if dtype.kind not in kinds and not (dtype == BFLOAT16 and "f" in kinds):
         if array.size == 0 and dtype.kind == "f":  # An empty list arrives as float64.
@@ -61,20 +62,28 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
 
 
-def check_shape(name: str, shape: tuple[int, ...]) -> None:
+def limit_size(name: str, shape: tuple[int, ...]) -> None:
     """Refuse what is too large. An empty axis counts as 1, since the others still cost work."""
-    if len(shape) > _MAX_AXES:
-        raise InputError(f"{name} must have at most {_MAX_AXES} axes, got more")
+    if len(shape) > MAX_AXES:
+        raise InputError(f"{name} must have at most {MAX_AXES} axes, got more")
     if math.prod(size or 1 for size in shape) > MAX_VALUES:
         raise InputError(
             f"{name} must have at most {MAX_VALUES} values in one call, got shape {shape}"
         )
 
 
-def _promised_shape(value: Any) -> tuple[int, ...]:
+def checked_shape(name: str, value: object) -> tuple[int, ...]:
+    """A shape that the caller asks for, as one length or several."""
+    axes = (value,) if isinstance(value, int | np.integer) else checks.few(name, value, MAX_AXES)
+    shape = tuple(checks.integer(f"each of {name}", size, 0, MAX_VALUES) for size in axes)
+    limit_size(name, shape)
+    return shape
+
+
+def promised_shape(value: Any) -> tuple[int, ...]:
     """Judged by first members alone: a list may name one long row a million times."""
     shape: list[int] = []
-    while isinstance(value, list | tuple | range) and value and len(shape) <= _MAX_AXES:
+    while isinstance(value, list | tuple | range) and value and len(shape) <= MAX_AXES:
         shape.append(len(value[: sys.maxsize] if isinstance(value, range) else value))
         value = value[0]
     return *shape, *(size for size in getattr(value, "shape", None) or () if type(size) is int)
@@ -92,7 +101,7 @@ def _from_gpu(name: str, value: Any) -> Array:
 
 
 def _from_host(name: str, value: Any) -> HostArray:
-    check_shape(name, _promised_shape(value))
+    limit_size(name, promised_shape(value))
     torch = sys.modules.get("torch")
     if torch is not None and getattr(value, "dtype", None) is torch.bfloat16:
         return np.asarray(np.asarray(value.view(torch.int16)).view(BFLOAT16))

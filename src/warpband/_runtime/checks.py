@@ -1,11 +1,12 @@
 """Checks of scalar settings. Each returns the value as a plain Python object."""
 
 import contextlib
+import itertools
 import math
 import numbers
 import reprlib
-from collections.abc import Collection
-from typing import TypeVar
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,8 +18,6 @@ T = TypeVar("T")
 def refusal(name: str, value: object, accepted: str) -> InputError:
     """The error for a setting that is not ``accepted``."""
     shown = value.item() if isinstance(value, np.generic) else value
-    if isinstance(shown, int) and shown.bit_length() > 256:  # Python may refuse to spell it.
-        return InputError(f"{name} must be {accepted}, got one of {shown.bit_length()} bits")
     return InputError(f"{name} must be {accepted}, got {reprlib.repr(shown)}")
 
 
@@ -60,6 +59,16 @@ def choice(name: str, value: object, options: Collection[T]) -> T:
             if option == value:
                 return option
     raise refusal(name, value, "one of " + ", ".join(map(repr, options)))
+
+
+def few(name: str, values: object, most: int) -> tuple[Any, ...]:
+    """The items of a list, an array or an iterator, which is read no further than the limit."""
+    if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+        raise refusal(name, values, "a list")
+    items = tuple(itertools.islice(values, most + 1))
+    if len(items) > most:
+        raise InputError(f"{name} must have at most {most} entries, got more")
+    return items
 
 
 def instance(name: str, value: object, kind: type[T]) -> T:

@@ -20,6 +20,7 @@ from warpband.bench._results import Comparison, Group, Row
 BLOCKS = ("ceilings", "prach", "turbo", "trellis", "dpd")
 
 _GROWTH = 10
+MAX_LISTED = 64
 _LARGEST_FACTOR = 16
 _BRIEF, _IN_A_SWEEP = 0.25, 0.1  # Shares of the time that a case gets.
 
@@ -43,11 +44,11 @@ def run(
         scale: Multiplies the batches and lengths: less for a small memory, up to 4.
         threads: The CPU back end is timed on one thread, and its batches on two and on this many.
     """
-    names = [checks.choice("block", block, BLOCKS) for block in _listed(blocks)]
+    names = [checks.choice("block", block, BLOCKS) for block in _listed("blocks", blocks)]
     sweeps, seconds = checks.flag("sweeps", sweeps), checks.number("seconds", seconds, 0, 3600)
     scale, where = checks.number("scale", scale, 1e-5, 4), place(backend, threads)
     with _memory_explained(scale), contextlib.ExitStack() as stack:
-        started = [stack.enter_context(Peer(command)) for command in _listed(peers)]
+        started = [stack.enter_context(Peer(command)) for command in _listed("peers", peers)]
         for block in dict.fromkeys(names):
             module = importlib.import_module(f"warpband.bench._{block}")
             setup = Setup(where.backend, where.threads if where.backend == "cuda" else 1, scale)
@@ -66,8 +67,8 @@ def _memory_explained(scale: float) -> Iterator[None]:
         ) from error
 
 
-def _listed(values: Iterable[Any]) -> Iterable[Any]:
-    return [values] if isinstance(values, str) else values
+def _listed(name: str, values: Iterable[Any]) -> Iterable[Any]:
+    return [values] if isinstance(values, str) else checks.few(name, values, MAX_LISTED)
 
 
 def _plan(

@@ -76,13 +76,9 @@ class AmplifierArray:
 
 def _checked(neighbours: Any, antennas: int) -> tuple[tuple[int, ...], ...]:
     accepted = f"a list of other antennas for each of {antennas}"
-    try:
-        lists = tuple(
-            tuple(checks.integer("a neighbour", k, 0, antennas - 1) for k in row)
-            for row in neighbours
-        )
-    except TypeError as error:
-        raise checks.refusal("neighbours", neighbours, accepted) from error
+    given = checks.few("neighbours", neighbours, antennas)
+    rows = (checks.few("each list of neighbours", row, antennas) for row in given)
+    lists = tuple(tuple(checks.integer("a neighbour", k, 0, antennas - 1) for k in r) for r in rows)
     if len(lists) != antennas or any(len({i, *row}) <= len(row) for i, row in enumerate(lists)):
         raise checks.refusal("neighbours", neighbours, accepted)
     return lists

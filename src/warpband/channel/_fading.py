@@ -18,6 +18,10 @@ _POINTS_IN_A_CYCLE = 128  # Of the Doppler frequency; gains between them are int
 _TIMES_AT_ONCE = 4096
 
 
+def _taps(name: str, value: Any) -> tuple[Any, ...]:
+    return checks.few(name, arrays.intake(name, value, "iuf").reshape(-1), MAX_TAPS)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TappedDelayLine:
     """Independent Rayleigh taps with the classical Doppler spectrum, and a total power of 1.
@@ -30,8 +34,10 @@ class TappedDelayLine:
     doppler_hz: float
 
     def __post_init__(self) -> None:
-        delays = tuple(checks.number("delays_s", d, 0) for d in np.ravel(self.delays_s))
-        powers = tuple(checks.number("powers_db", p, -300, 300) for p in np.ravel(self.powers_db))
+        delays = tuple(checks.number("delays_s", d, 0) for d in _taps("delays_s", self.delays_s))
+        powers = tuple(
+            checks.number("powers_db", p, -300, 300) for p in _taps("powers_db", self.powers_db)
+        )
         if not 0 < len(delays) == len(powers) <= MAX_TAPS:
             raise InputError(
                 f"delays_s and powers_db must list the same 1 to {MAX_TAPS} taps, "
@@ -48,12 +54,12 @@ class TappedDelayLine:
         span = checks.number("the span of times_s", np.ptp(times) if times.size else 0)
         # Gaussian amplitudes at the Gauss-Chebyshev frequencies: exactly Rayleigh, and with the
         # autocorrelation J0 over the span.
-        count = min(int(np.ceil(4 * self.doppler_hz * span)) + 3, _MAX_SINUSOIDS)
+        count = int(min(np.ceil(4 * self.doppler_hz * span) + 3, _MAX_SINUSOIDS))
         frequencies = self.doppler_hz * np.cos(np.pi * (np.arange(count) + 0.5) / count)
         powers = 10 ** (np.array(self.powers_db) / 10)
-        draws = generator(seed).standard_normal(
-            (*np.ravel(shape).astype(int), count, len(powers), 2), np.float32
-        )
+        shape = arrays.checked_shape("shape", shape)
+        arrays.limit_size("the gains", (*shape, max(len(times), count), len(powers)))
+        draws = generator(seed).standard_normal((*shape, count, len(powers), 2), np.float32)
         scale = np.sqrt(powers / (2 * count * powers.sum()), dtype=np.float32)
         amplitudes = draws.view(np.complex64)[..., 0] * scale
         parts = np.array_split(times, len(times) // _TIMES_AT_ONCE + 1)
@@ -69,11 +75,12 @@ class TappedDelayLine:
         rate = checks.positive("sample_rate_hz", sample_rate_hz)
         shape = (*samples.shape[:-1], checks.integer("ports", ports, 1, MAX_PORTS))
         count = samples.shape[-1]
+        arrays.limit_size("the received signal", (*shape, count))
+        received = np.zeros((*shape, count), np.complex64)
         stride = max(int(min(rate / max(_POINTS_IN_A_CYCLE * self.doppler_hz, 1e-9), count)), 1)
         gains = self.gains(np.arange(count // stride + 2) * stride / rate, shape=shape, seed=seed)
         before, beyond = np.divmod(np.arange(count), stride)
         fraction = (beyond / stride).astype(np.float32)
-        received = np.zeros((*shape, count), np.complex64)
         for tap, late_s in enumerate(self.delays_s):
             gain = gains[..., before, tap] * (1 - fraction) + gains[..., before + 1, tap] * fraction
             received += gain * delay(samples, delay_samples=late_s * rate)[..., None, :]

@@ -1,6 +1,7 @@
 """The ``warpband`` command. Each command imports what it needs when it runs, so help is quick."""
 
 import errno
+import logging
 import os
 import re
 import signal
@@ -50,6 +51,14 @@ class _Stopped(BaseException):
     """A signal asked for the end. Unwinding removes the outputs that are not complete."""
 
 
+class _Warnings(logging.Handler):
+    """Shows what the library warns of, except for the server, which keeps a log of its own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name != "warpband.service":
+            _say(f"warning: {record.getMessage()}")
+
+
 def _stop(number: int, frame: object) -> None:
     raise _Stopped(number)
 
@@ -68,6 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
         and signal.getsignal(number) is not signal.SIG_IGN  # As under nohup.
     }
+    logging.getLogger("warpband").addHandler(shown := _Warnings(logging.WARNING))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
@@ -94,6 +104,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _say(error.format_message())
         status = 2
     finally:
+        logging.getLogger("warpband").removeHandler(shown)
         for number, handler in handlers.items():
             signal.signal(number, handler)
     sys.exit(status or 0)

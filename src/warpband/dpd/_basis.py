@@ -79,7 +79,9 @@ class Basis:
     def __init__(
         self, terms: Iterable[Term], *, neighbours: Iterable[Iterable[int]] | None = None
     ) -> None:
-        listed = tuple(checks.instance("terms", t, Term) for t in _few("terms", terms, MAX_TERMS))
+        listed = tuple(
+            checks.instance("terms", t, Term) for t in checks.few("terms", terms, MAX_TERMS)
+        )
         if not listed or len(set(listed)) < len(listed):
             raise checks.refusal("terms", [*map(str, listed)], "one or more terms, none repeated")
         shapes = {replace(term, branch=0) if term.branch else term for term in listed}
@@ -215,14 +217,14 @@ def crossover(basis: Basis, neighbours: Iterable[Iterable[int]]) -> Basis:
 
 def neighbour_lists(neighbours: object) -> tuple[tuple[int, ...], ...]:
     """One checked tuple of other antennas for each antenna."""
-    rows = _few("neighbours", neighbours, MAX_ANTENNAS)
+    rows = checks.few("neighbours", neighbours, MAX_ANTENNAS)
     if not rows:
         raise checks.refusal("neighbours", neighbours, "one list for each antenna")
     lists = []
     for antenna, row in enumerate(rows):
         name = f"neighbours[{antenna}]"
         others = [
-            checks.integer(name, i, 0, len(rows) - 1) for i in _few(name, row, MAX_NEIGHBOURS)
+            checks.integer(name, i, 0, len(rows) - 1) for i in checks.few(name, row, MAX_NEIGHBOURS)
         ]
         if len({antenna, *others}) <= len(others):
             raise checks.refusal(name, others, "other antennas, none repeated")
@@ -239,21 +241,12 @@ def branch_sources(basis: Basis, antennas: int) -> list[list[int]]:
     return [[own, *others, *[-1] * branches][:branches] for own, others in enumerate(lists)]
 
 
-def _few(name: str, values: object, most: int) -> tuple[object, ...]:
-    if not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
-        raise checks.refusal(name, values, "a list")
-    items = tuple(itertools.islice(values, most + 1))
-    if len(items) > most:
-        raise InputError(f"{name} must have at most {most} entries, got more")
-    return items
-
-
 def _delay(name: str, value: object) -> int:
     return checks.integer(name, value, -MAX_LOOK_AHEAD, MAX_DELAY)
 
 
 def _delays(name: str, values: object, most: int) -> tuple[int, ...]:
-    return tuple(sorted(_delay(name, value) for value in _few(name, values, most)))
+    return tuple(sorted(_delay(name, value) for value in checks.few(name, values, most)))
 
 
 PLAIN = Term(delays=(0,))

@@ -74,7 +74,7 @@ def import_coefficients(
 
 
 def _format(path: PathLike, format: Format | None) -> Format:
-    format = format or _SUFFIXES.get(as_path(path).suffix.lower())
+    format = _SUFFIXES.get(as_path(path).suffix.lower()) if format is None else format
     return checks.choice(
         "format (unless path ends in .mat, .csv or .bin)", format, _SUFFIXES.values()
     )

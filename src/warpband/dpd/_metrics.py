@@ -3,7 +3,7 @@
 Each gives a plain number for a ``[samples]`` signal, and else one for each antenna.
 """
 
-import warnings
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -195,9 +195,9 @@ def _warn_of_another_bandwidth(frequency_hz: HostArray, power: HostArray, stated
     edges = np.searchsorted(share, [0.025, 0.975]).clip(max=len(share) - 1)
     occupied_hz = 2 * np.abs(frequency_hz[edges]).max() / 0.95
     if not 0.7 < occupied_hz / stated_hz < 1.2:
-        # Not a log record, which is unseen by default: the caller has to change the call.
-        warnings.warn(
-            f"bandwidth_hz is {stated_hz / 1e6:g} MHz, but the signal occupies about "
-            f"{occupied_hz / 1e6:.3g} MHz; check it and sample_rate_hz, or the ACLR means nothing",
-            stacklevel=3,
+        logging.getLogger("warpband").warning(
+            "bandwidth_hz is %g MHz, but the signal occupies about %.3g MHz; check it and "
+            "sample_rate_hz, or the ACLR means nothing",
+            stated_hz / 1e6,
+            occupied_hz / 1e6,
         )

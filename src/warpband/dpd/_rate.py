@@ -42,12 +42,12 @@ class Interpolator:
         self._half = _half_length(checks.number("occupancy", occupancy, 0, 0.99))
         # From two frames of inputs to the outputs of the second, delayed by half a frame.
         span = 2 * self._half
-        time = (
-            np.arange(span * self._factor) / self._factor
-            + self._half
-            - np.arange(2 * span)[:, None]
-        )
-        self._matrix = _pulse(time, self._half).astype(np.complex64)
+        width = span * self._factor
+        time = np.arange(3 * width - self._factor) / self._factor + self._half - (2 * span - 1)
+        pulse = _pulse(time, self._half).astype(np.complex64)
+        self._matrix = np.lib.stride_tricks.sliding_window_view(pulse, width)[
+            :: -self._factor
+        ].copy()
         self._history: Signal | None = None
         self._lock = turns()
 
@@ -75,7 +75,7 @@ class Interpolator:
 
     def _process(self, signal: Signal) -> Array:
         outputs = signal.antennas, signal.samples * self._factor
-        arrays.check_shape("the interpolated block", outputs)
+        arrays.limit_size("the interpolated block", outputs)
         xp, span = arrays.namespace(signal.rows), 2 * self._half
         if self._history is None:
             history = xp.zeros((signal.antennas, span), np.complex64)

@@ -213,7 +213,7 @@ class Detector:
         """The distinct plans, and each occasion's place among them (None if there is one)."""
         if configs is None:
             return [self._plan], None
-        if not isinstance(configs, Sequence) or len(configs) != count:
+        if not isinstance(configs, Sequence) or len(checks.few("configs", configs, count)) != count:
             raise checks.refusal("configs", configs, f"a list of {count}, one for each occasion")
         places: dict[p.Plan, int] = {self._plan: 0}
         known: dict[int, int] = {}  # By identity: hashing a config for each occasion is slow.

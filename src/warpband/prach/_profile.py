@@ -15,6 +15,7 @@ from warpband.prach._detector import Detector
 from warpband.prach._intake import occasions_of
 from warpband.prach._results import Detection
 from warpband.prach._sequences import preamble
+from warpband.prach._tables import PREAMBLES
 from warpband.prach._waveform import complex_from_pairs
 
 _POINTS = 8  # For each sample of the sequence.
@@ -50,7 +51,7 @@ def delay_profile(
     rows = _rows(occasion, checks.instance("config", config, Config))
     found = [
         checks.instance("each of detections", one, Detection)
-        for one in checks.instance("detections", detections, Sequence)  # type: ignore[type-abstract]
+        for one in checks.few("detections", detections, PREAMBLES)
     ]
     paths = np.array([_path(config, one) for one in found]).reshape(-1, config.length)
     gains = np.linalg.lstsq(paths.T, rows.T)[0].T

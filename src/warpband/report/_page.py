@@ -17,6 +17,7 @@ from warpband._runtime.files import PathLike, replacing
 from warpband.report import _axes
 
 MAX_ROWS = 10_000
+MAX_COLUMNS = 1000
 _RASTER_DPI = 170  # Of the clouds of samples; all else stays vector graphics.
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
@@ -40,7 +41,7 @@ class Report:
     """
 
     def __init__(self, title: str, *, facts: Mapping[str, object] | None = None) -> None:
-        self._title, self._facts = title, _items("facts", facts or {})
+        self._title, self._facts = title, _items("facts", {} if facts is None else facts)
         self._sections = [_Section("")]
 
     def add_section(self, title: str, *, passed: bool | None = None) -> None:
@@ -60,12 +61,12 @@ class Report:
         self, header: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = ""
     ) -> None:
         """A heading that starts with ">" aligns its column to the right."""
-        cells: list[list[object]] = []
-        for row in rows:
-            if len(row) != len(header) or len(cells) == MAX_ROWS:
+        header, cells = checks.few("header", header, MAX_COLUMNS), list[list[object]]()
+        for given in checks.few("rows", rows, MAX_ROWS):
+            if len(row := checks.few("each of rows", given, MAX_COLUMNS)) != len(header):
                 raise InputError(
-                    f"rows must be at most {MAX_ROWS}, of {len(header)} cells each as the header "
-                    f"is, got {len(row)} cells in row {len(cells) + 1}"
+                    f"rows must have {len(header)} cells each as the header has, got {len(row)} "
+                    f"cells in row {len(cells) + 1}"
                 )
             cells.append(list(row))
         columns = [(str(name).removeprefix(">"), str(name).startswith(">")) for name in header]

@@ -26,7 +26,7 @@ def plot_delay_profile(
     """
     profile = checks.instance("profile", profile, prach.DelayProfile)
     found = {}
-    for one in detections:
+    for one in checks.few("detections", detections, len(profile.preambles)):
         index = checks.instance("each of detections", one, prach.Detection).preamble
         checks.choice("each detection's preamble", index, profile.preambles)
         found[profile.preambles.index(index)] = 1e6 * one.delay_s

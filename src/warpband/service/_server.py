@@ -54,7 +54,7 @@ class Server:
     ) -> None:
         identities = _identities(cells)
         clients = checks.integer("clients", clients, 1, MAX_CLIENTS)
-        if spin_s != math.inf:
+        if not (isinstance(spin_s, float) and spin_s == math.inf):
             spin_s = checks.number("spin_s", spin_s, 0)
         core = _core(core)
         self._cells = Cells()
@@ -127,12 +127,13 @@ class Server:
 def _identities(cells: Iterable[Identity]) -> list[Identity]:
     accepted = f"up to {MAX_CELLS} pairs of a Config and its ports"
     try:
-        pairs = list(dict.fromkeys((config, ports) for config, ports in cells))
+        return list(
+            dict.fromkeys(
+                (config, ports) for config, ports in checks.few("cells", cells, MAX_CELLS)
+            )
+        )
     except (TypeError, ValueError):
         raise checks.refusal("cells", cells, accepted) from None
-    if len(pairs) > MAX_CELLS:
-        raise checks.refusal("cells", cells, accepted)
-    return pairs
 
 
 def _core(core: int | None) -> int | None:

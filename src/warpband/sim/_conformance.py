@@ -19,6 +19,7 @@ from warpband.sim._pieces import Point
 from warpband.sim._prach_trials import MAX_TRIALS, PrachTrials
 from warpband.sim._requirements import Requirement
 
+MAX_REQUIREMENTS = 1000
 MAX_MISSES = 0.01
 MAX_FALSE_ALARMS = 1e-3
 MIN_TRIALS = 500  # With fewer, no count shows 99 % with confidence.
@@ -94,7 +95,8 @@ def prach_conformance(
     """
     listed = requirements if isinstance(requirements, list | tuple) else [requirements]
     trials = checks.integer("trials", trials, MIN_TRIALS, MAX_TRIALS)
-    tests = [_Test(checks.instance("requirement", row, Requirement), trials) for row in listed]
+    rows = checks.few("requirements", listed, MAX_REQUIREMENTS)
+    tests = [_Test(checks.instance("requirement", row, Requirement), trials) for row in rows]
     tell = checked_progress(progress)
     with Campaign(lambda _: {"test": "PRACH conformance", "trials": trials}, **options) as campaign:
         tallies, planned = campaign.tallies, dict[str, Point]()

@@ -1,6 +1,5 @@
 """Simulated PRACH occasions, made directly in the frequency domain."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +8,12 @@ import numpy as np
 from warpband import channel, prach
 from warpband._runtime import checks
 from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.backend import place
 from warpband._runtime.cuda import cp
 from warpband._runtime.seeds import Seed, generator
 
 MAX_VALUES = 1 << 30
+MAX_UES = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +48,10 @@ def prach_occasions(
     values = ports * config.symbols * config.length
     draws = (checks.integer("count", count, 0, MAX_VALUES // values), ports)
     rng = generator(seed)
-    with contextlib.nullcontext() if device is None else cp.cuda.Device(device):
-        return _draw(config, ues, draws, rng, np if device is None else cp)
+    if device is None:
+        return _draw(config, ues, draws, rng, np)
+    with place("cuda", device=device).gpu().active():
+        return _draw(config, ues, draws, rng, cp)
 
 
 def _draw(
@@ -56,7 +59,7 @@ def _draw(
 ) -> Array:
     times_s = np.arange(config.symbols) / config.spacing_hz
     signal = xp.zeros((*draws, config.symbols, config.length), np.complex64)
-    for ue in checks.instance("ues", ues, list):
+    for ue in checks.few("ues", ues, MAX_UES):
         if checks.instance("each of ues", ue, Ue).fading is None:
             gains = np.exp(2j * np.pi * rng.random((*draws, 1, 1)))
         else:

@@ -55,6 +55,7 @@ def prach_misses(
     seed: Seed = None,
 ) -> Count:
     """Occasions with no preamble, another one, or a delay too far from the strongest path's."""
+    checks.instance("requirement", requirement, Requirement)
     rng, fading, delays_s = generator(seed), requirement.fading, requirement.delays_s
     strongest_s = fading.delays_s[int(np.argmax(fading.powers_db))] if fading else 0.0
     hits = 0
@@ -85,7 +86,7 @@ def prach_false_alarms(detector: prach.Detector, *, trials: int, seed: Seed = No
 def _batches(
     detector: prach.Detector, ues: list[Ue], trials: int, rng: np.random.Generator
 ) -> Iterator[prach.BatchResult]:
-    config, ports = detector.config, detector.ports
+    config, ports = checks.instance("detector", detector, prach.Detector).config, detector.ports
     step = _VALUES_AT_ONCE // (ports * config.symbols * config.length)
     for start in range(0, trials, step):
         count = min(step, trials - start)

@@ -174,10 +174,10 @@ def _divide(bits: Array, polynomial: int) -> Array:
 
 
 def _items(name: str, value: Any, least: int, most: int) -> list[Any]:
-    listed = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(listed, list | tuple | range) or not least <= len(listed) <= most:
+    ordered = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+    if not ordered or not least <= len(listed := list(value[: most + 1])) <= most:
         raise checks.refusal(name, value, f"a sequence of {least} to {most} integers")
-    return list(listed)
+    return listed
 
 
 def _polynomial(name: str, value: object, low: int, length: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from warpband._runtime import checks
-from warpband._runtime.arrays import BFLOAT16, MAX_VALUES, Array, HostArray, check_shape
+from warpband._runtime.arrays import BFLOAT16, Array, HostArray, checked_shape
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import lacks_memory
 from warpband._runtime.cuda.probe import probe
@@ -22,9 +22,7 @@ def pinned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
 
     Where there is no usable GPU it is an ordinary array.
     """
-    axes = shape if isinstance(shape, tuple | list) else (shape,)
-    axes = tuple(checks.integer("each of shape", size, 0, MAX_VALUES) for size in axes)
-    check_shape("shape", axes)
+    axes = checked_shape("shape", shape)
     size = math.prod(axes) * _numeric(dtype).itemsize
     if size == 0 or not probe(None).usable:
         return np.empty(axes, dtype)

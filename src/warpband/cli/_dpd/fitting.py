@@ -1,6 +1,9 @@
 """The work behind ``dpd fit``: reading the two signals, fitting, and judging the result."""
 
+import contextlib
+import logging
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -153,7 +156,7 @@ def run(
         framed = np.s_[:, -pair.start % (band.frame_length or 1) :]
         reference, outputs = pair.sent[framed], {"measured": pair.captured[framed]}
         figures = {"measured": _figures(reference, outputs["measured"], rate_hz, band)}
-        with warnings.catch_warnings(action="ignore"):
+        with _without_warnings():
             own = _figures(reference, reference, rate_hz, band)
         leakage = {name: values for name, values in own.items() if name.startswith("aclr")}
         _compare_leakage(leakage, figures["measured"])
@@ -165,7 +168,7 @@ def run(
         assert model.report is not None
         back_off = 10 ** (-model.report.power_given_up_db[:, None] / 20)
         drives = pair.sent * back_off, model(pair.sent, **where)
-        with warnings.catch_warnings(action="ignore"):  # The measured output has given them.
+        with _without_warnings():  # The measured output has given them.
             for stage, drive in zip(list(STAGES)[1:], drives, strict=True):
                 outputs[stage] = amplifier(drive, **where)[framed]
                 figures[stage] = _figures(reference, outputs[stage], rate_hz, band)
@@ -179,6 +182,16 @@ def _compare_leakage(sent: dict[str, HostArray], measured: dict[str, HostArray])
             "CAPTURED has the better ACLR; unless SENT is predistorted, the two may be swapped",
             stacklevel=1,
         )
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _figures(

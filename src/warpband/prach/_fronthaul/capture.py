@@ -63,7 +63,7 @@ class Capture:
         self._path = files.as_path(path)
         self._config = checks.instance("config", config, Config)
         if first_subcarrier is None:
-            given = packing and checks.instance("packing", packing, Packing)
+            given = None if packing is None else checks.instance("packing", packing, Packing)
             first_subcarrier = given.first_subcarrier if given else guard(config)
         elif packing is not None:
             raise InputError("packing has a first_subcarrier of its own; give only one of them")

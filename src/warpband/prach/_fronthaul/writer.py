@@ -56,7 +56,10 @@ def write_capture(
     module = dpkt.pcapng if files.as_path(path).suffix.lower() == ".pcapng" else dpkt.pcap
     with files.replacing(path) as file:
         writer = module.Writer(file, snaplen=0xFFFF)
-        for time_s, occasion in occasions:
+        for pair in occasions:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise checks.refusal("each of occasions", pair, "a pair of a time and an occasion")
+            time_s, occasion = pair
             start_s = checks.number("an occasion's time", time_s, 0, MAX_TIME_S)
             for after_s, packet in link.packets(start_s, occasion):
                 # dpkt would round a fraction up to a whole second without carrying it.

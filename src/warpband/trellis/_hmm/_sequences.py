@@ -99,6 +99,8 @@ def _separate(value: Any, item: tuple[int, ...], kinds: str) -> list[Array] | No
         return None
     if getattr(value, "ndim", 1) != 1 or len(value) == 0:
         return None
+    if len(arrays.promised_shape(value[0])) > len(item) + 1:
+        return None
     first = arrays.intake("sequences", value[0], kinds)
     if first.ndim != len(item) + 1:
         return None

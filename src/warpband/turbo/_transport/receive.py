@@ -1,7 +1,6 @@
 """The public transport decoder: checks its input and picks the back end."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -101,8 +100,13 @@ class TransportDecoder:
     ) -> list[TransportBlock]:
         """Decode transport blocks of any sizes together. Bad input changes no HARQ buffer."""
         with self._lock, self._active():
-            values, sizes = _listed("llrs", llrs), _listed("grants", grants)
-            buffers = [None] * len(values) if harqs is None else _listed("harqs", harqs)
+            values, sizes = (
+                checks.few("llrs", llrs, MAX_BATCH),
+                checks.few("grants", grants, MAX_BATCH),
+            )
+            buffers = (
+                (None,) * len(values) if harqs is None else checks.few("harqs", harqs, MAX_BATCH)
+            )
             if not len(values) == len(sizes) == len(buffers):
                 raise InputError(
                     "llrs, grants and harqs must be equally long, "
@@ -139,16 +143,6 @@ def _plans(
         for k in set(sizes)
     }
     return tuple(plans[size] for size in sizes)
-
-
-def _listed(name: str, items: Iterable[Any]) -> list[Any]:
-    try:
-        listed = list(itertools.islice(items, MAX_BATCH + 1))
-    except TypeError:
-        raise checks.refusal(name, items, "a list with one for each transport block") from None
-    if len(listed) > MAX_BATCH:
-        raise InputError(f"{name} must be for at most {MAX_BATCH} transport blocks, got more")
-    return listed
 
 
 def _pieces(jobs: list[Job], most_blocks: int) -> Iterator[list[Job]]:
