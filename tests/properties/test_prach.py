@@ -47,6 +47,8 @@ def test_detections_agree_with_the_reference(fast_backend, base, ports, size, da
     config = data.draw(cells(base))
     settings = {"ports": ports, "transform_size": size, "false_alarm": 1e-6}
     detector = prach.Detector(config, backend=fast_backend, **settings)
+    if size and fast_backend == "cpu":  # It rounds the grid up.
+        settings["transform_size"] = -(-size // 256) * 256
     judge = prach.Detector(config, backend="reference", **settings)
     reach = judge.max_delay_s / config.sample_s
     sending = data.draw(st.sets(st.sampled_from(config.preambles), max_size=3))
