@@ -69,6 +69,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         ({"coefficients": np.array([{}])}, "pickle"),
         ({"coefficients": np.ones(3)}, r"must be \[antennas, 16\]"),
         ({"basis": np.zeros(3)}, "cannot be read"),
+        ({"basis": np.frombuffer(b"2", np.uint8)}, "basis is damaged"),
     ],
 )
 def test_a_foreign_file_is_refused(tmp_path, change, message):

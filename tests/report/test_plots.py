@@ -20,6 +20,10 @@ def ax():
     """Axes that must draw without a warning, to well-formed SVG, once the test has filled them."""
     ax = Figure().subplots()
     with warnings.catch_warnings(action="error"):
+        # Older Matplotlib uses names that newer pyparsing deprecates.
+        warnings.filterwarnings(
+            "ignore", category=DeprecationWarning, module="matplotlib|pyparsing"
+        )
         yield ax
         ax.figure.savefig(svg := io.BytesIO(), format="svg")
     ElementTree.fromstring(svg.getvalue())

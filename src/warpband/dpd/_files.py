@@ -51,6 +51,8 @@ def load(path: PathLike) -> Model:
                 "a newer warpband may read it"
             )
         basis = json.loads(_array(archive, "basis").tobytes())
+        if not isinstance(basis, dict) or not {"terms", "neighbours"} <= basis.keys():
+            raise InputError("its basis is damaged")
         report = None
         if "report_nmse_db" in names:
             figures = {f.name: _array(archive, f"report_{f.name}") for f in fields(FitReport)}
