@@ -53,6 +53,19 @@ def test_a_block_that_fails_half_way_can_be_passed_again(cupy, monkeypatch):
     assert_same(found, MODEL(block, backend="reference"))
 
 
+def test_a_stream_outlives_a_full_host(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    subject = SUBJECTS["Interpolator"]
+    made, data = subject.make("cpu"), subject.given(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(made, "_filtered", refuse)
+        with pytest.raises(MemoryError):
+            made.process(data)
+    assert_same(made.process(data), subject.make("cpu").process(data))
+
+
 def test_a_lack_of_pinned_memory_is_a_memory_error(cupy, monkeypatch):
     def refuse(size):
         raise RuntimeError("cudaErrorMemoryAllocation: out of memory")

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -65,6 +67,17 @@ def test_a_child_is_not_kept_waiting_by_a_thread_that_stayed_behind():
         thread.join()
     assert compiled == 2
     assert_same(bits, subject.result(decoder, subject.given(0)))
+
+
+def test_cuda_works_with_a_home_that_cannot_be_written(cupy):
+    """No folder can be made below a device, not even by root."""
+    settings = {k: v for k, v in os.environ.items() if not k.startswith("CUPY_CACHE")}
+    script = (
+        "import os; from warpband import dpd; basis = dpd.memory_polynomial(order=1, taps=1);"
+        "print(*dpd.Model(basis, [2])([1j], backend='cuda'), os.environ['CUPY_CACHE_IN_MEMORY'])"
+    )
+    settings["HOME"] = os.devnull
+    assert subprocess.check_output([sys.executable, "-c", script], env=settings) == b"2j 1\n"
 
 
 def test_a_child_of_a_process_that_used_cuda_gets_the_cpu_or_the_reason(cupy):

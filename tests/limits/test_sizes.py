@@ -181,6 +181,11 @@ def test_the_limits_of_files_are_the_stated_ones(what):
     )
 
 
+def test_a_short_signal_cannot_ask_for_thousands_of_huge_symbols():
+    with pytest.raises(warpband.InputError, match="subcarriers"):
+        dpd.ofdm_signal(samples=16, antennas=4096, sample_rate_hz=1000, bandwidth_hz=1)
+
+
 def test_a_frame_has_no_more_bits_than_the_kernels_can_count():
     two_bits = trellis.Trellis([[0, 0, 0, 0]], [[0, 1, 2, 3]])
     with pytest.raises(warpband.InputError, match=f"to {2**29} steps"):

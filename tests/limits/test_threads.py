@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import warpband
 from subjects_support import GRANT, SUBJECTS, assert_same
 from warpband import turbo
+from warpband.dpd._fitting._data import _blas_within
 
 THREADS = 4
 
@@ -54,6 +56,16 @@ def test_calls_on_one_object_take_turns(fast_backend, name):
         expected = subject.result(alone, data)
         for result in results:
             assert_same(result, expected)
+
+
+def test_fits_that_overlap_give_blas_its_threads_back():
+    with threadpoolctl.threadpool_limits(3, "blas"):
+        before, fits = threadpoolctl.threadpool_info(), [_blas_within(2), _blas_within(1)]
+        for fit in fits:
+            fit.__enter__()
+        for fit in fits:
+            fit.__exit__(None, None, None)
+        assert threadpoolctl.threadpool_info() == before
 
 
 def test_decoders_take_turns_on_one_harq_buffer(fast_backend):

@@ -12,6 +12,7 @@ from warpband.dpd._basis import MAX_ANTENNAS
 from warpband.dpd._samples import Signal
 
 MAX_GENERATED_SAMPLES = 1 << 28
+_MAX_SYMBOL_SAMPLES = 1 << 22
 _OCCUPIED = 0.9  # Of the channel, as in LTE: the rest is the guard band.
 _PREFIX = 144 / 2048
 
@@ -36,7 +37,8 @@ def ofdm_signal(
     rows = 1 if antennas is None else checks.integer("antennas", antennas, 1, MAX_ANTENNAS)
     samples = checks.integer("samples", samples, 16, MAX_GENERATED_SAMPLES // rows)
     fraction = _band_fraction(sample_rate_hz, bandwidth_hz)
-    subcarriers = checks.integer("subcarriers", subcarriers, 2, int((1 << 22) * fraction))
+    longest = min(_MAX_SYMBOL_SAMPLES, MAX_GENERATED_SAMPLES // rows)  # Each row makes a whole one.
+    subcarriers = checks.integer("subcarriers", subcarriers, 2, int(longest * fraction))
     levels = 2 ** (checks.choice("bits_per_symbol", bits_per_symbol, (2, 4, 6, 8, 10)) // 2)
     peak = checks.positive("peak", peak)
     random = generator(seed)

@@ -15,6 +15,7 @@ from warpband._runtime.backend import Placement
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
 from warpband._runtime.errors import InputError
+from warpband._runtime.threads import turns
 from warpband.dpd import _samples
 from warpband.dpd._samples import Signal
 
@@ -24,6 +25,7 @@ _MIN_COHERENCE = 0.5
 _USE_ALIGN = "; dpd.align(sent, captured) gives aligned signals"
 
 _log = logging.getLogger("warpband")
+_blas_lock, _blas_limits, _fits = turns(), contextlib.ExitStack(), list[int]()
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,23 @@ def workspace(placement: Placement) -> Iterator[Workspace]:
         yield Workspace(gpu)
 
 
-def _blas_within(threads: int) -> Any:
-    """A context that lowers BLAS's threads, and leaves a limit that is already lower alone."""
-    wider = [pool["filepath"] for pool in _blas().info() if pool["num_threads"] > threads]
-    return _blas().select(filepath=wider).limit(limits=threads)
+@contextlib.contextmanager
+def _blas_within(threads: int) -> Iterator[None]:
+    """Lower BLAS's threads, and leave a limit that is already lower alone.
+
+    The setting is the whole process's, so of fits that overlap, the last to end puts it back.
+    """
+    with _blas_lock:
+        wider = [pool["filepath"] for pool in _blas().info() if pool["num_threads"] > threads]
+        _blas_limits.enter_context(_blas().select(filepath=wider).limit(limits=threads))
+        _fits.append(threads)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _fits.remove(threads)
+            if not _fits:
+                _blas_limits.close()
 
 
 @functools.cache
