@@ -207,7 +207,7 @@ CHAIN = HiddenMarkovModel(*parameters(2, 3)[:2], backend="reference")
         (lambda: MODEL.posteriors(1), r"sequences must be symbols \[..., T\]"),
         (lambda: MODEL.posteriors([[0, 1]], lengths=[3]), "lengths must be from 0 to 2, got 3"),
         (lambda: MODEL.posteriors([[0, 1]], lengths=2), "lengths must have the batch's shape"),
-        (lambda: MODEL.posteriors(np.broadcast_to(0, (1 << 40,))), "at most 268435456 steps"),
+        (lambda: MODEL.posteriors(np.broadcast_to(0, (1 << 30,))), "at most 268435456 steps"),
         (lambda: CHAIN.posteriors([0, 1, 1]), r"log-likelihoods \[..., T, 2\]"),
         (lambda: CHAIN.posteriors([[0, np.nan]]), "got NaN"),
         (lambda: baum_welch(MODEL, [0], iterations=-1), "iterations must be"),
