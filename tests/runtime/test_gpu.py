@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -36,3 +38,24 @@ def test_a_graph_replays_on_pinned_memory(cupy):
 def test_a_stream_of_no_known_kind_is_refused(cupy):
     with pytest.raises(warpband.InputError, match="stream must be"):
         Gpu(stream="fast")
+
+
+@pytest.mark.kernels
+def test_an_object_in_a_cycle_of_garbage_waits_for_a_stream_that_still_exists(cupy):
+    events = []
+
+    class Stream(cupy.cuda.Stream):
+        def synchronize(self):
+            events.append("waited")
+
+        def __del__(self):
+            events.append("destroyed")
+
+    stream, gpu = Stream(non_blocking=True), Gpu()
+    for current in (cupy.cuda.Stream.null, stream):
+        with current, gpu.active():
+            pass
+    gpu.cycle = gpu
+    del gpu, stream, current
+    gc.collect()
+    assert events == ["waited", "destroyed"]

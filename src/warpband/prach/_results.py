@@ -9,6 +9,7 @@ import numpy as np
 
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array
+from warpband._runtime.cuda import cp
 from warpband.prach._tables import BASE_RATE_HZ
 
 MAX_TIMING_ADVANCE = 3846  # TS 38.213 4.2
@@ -85,8 +86,11 @@ class BatchResult:
 
     @contextlib.contextmanager
     def _in_order(self) -> Iterator[None]:
+        """What is derived here is ready on the detector's stream, and on the current one."""
         if self._stream is None:
             yield
         else:
-            with self.rssi_db.device, self._stream:
-                yield
+            with self.rssi_db.device:
+                with self._stream:
+                    yield
+                cp.cuda.get_current_stream().wait_event(self._stream.record())

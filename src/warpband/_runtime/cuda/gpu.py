@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -75,18 +76,22 @@ class Gpu:
         """The bytes of all of a kernel's arguments."""
         self._owner = stream  # Another library's stream lives only as long as its object.
         self.last_stream: Any = None
-        self.has_changed_streams = False
+        self.readers: list[Any] = []
+        """The last stream, once that is not the first: CuPy's pool would not wait for it."""
         with self.device:
             self.stream = _as_cupy_stream(stream)
+        self.wait_when_dropped(self, self.readers)
 
-    def __del__(self) -> None:
-        with contextlib.suppress(Exception):
-            self.before_freeing()
+    def wait_when_dropped(self, user: object, streams: list[Any]) -> None:
+        """Let the work on these streams end before the memory of ``user`` is freed.
+
+        ``__del__`` cannot do this: in a cycle of garbage, the streams may be destroyed before it.
+        """
+        weakref.finalize(user, _wait, streams, self._owner).atexit = False
 
     def before_freeing(self) -> None:
         """CuPy's pool reuses memory at once on the stream that allocated it, whatever others do."""
-        if self.has_changed_streams:
-            self.last_stream.synchronize()
+        _wait(self.readers)
 
     def active(self) -> "_Active":
         """A context that makes the device and stream current, and gives the stream.
@@ -128,6 +133,12 @@ class Gpu:
         return graph
 
 
+def _wait(streams: list[Any], kept_alive: object = None) -> None:
+    for stream in streams:
+        with contextlib.suppress(RuntimeError):  # After a fork or a fault, no work is left.
+            stream.synchronize()
+
+
 def lost_by_fork() -> BackendError:
     return BackendError(f"this object works on a GPU, but {FORKED.reason}. {FORKED.remedy}")
 
@@ -159,7 +170,7 @@ class _Active:
         gpu.last_stream = stream
         if last is not stream and last is not None and last.ptr != stream.ptr:
             stream.wait_event(last.record())
-            gpu.has_changed_streams = True
+            gpu.readers[:] = [stream]
         return stream
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

@@ -60,11 +60,8 @@ class CudaEngine(Engine):
             self._row = Row(pinned_empty((1, p.RESULT_SIZE), np.float32))
         self._done: Any = self._row.table[0, p.DONE :].view(np.int32).data
         self._slot_kind = -1
-
-    def __del__(self) -> None:
         # A kernel may still be tidying its memory after it has announced its result.
-        with contextlib.suppress(Exception):
-            self._stream.synchronize()
+        gpu.wait_when_dropped(self, [self._stream])
 
     def active(self) -> contextlib.AbstractContextManager[object]:
         return self._gpu.active()
