@@ -24,7 +24,7 @@ TOOLS = {
     "racecheck": ("--racecheck-num-workers=2", "--kernel-name-exclude", "kns=cupy"),
 }
 CLEAN = re.compile(r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards")
-KERNEL = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*\)\s+|BOUNDS )?(\w+)\(")
+KERNEL = re.compile(r"__global__.*?\b(?!__launch_bounds__)(\w+)\(", re.DOTALL)
 
 
 def kernels() -> set[str]:

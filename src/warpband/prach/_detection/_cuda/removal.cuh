@@ -105,6 +105,7 @@ __device__ inline void remove(const Occasion& o, Shape shape, bool polynomials, 
   const float2 l21 = (work.dots[2][1] - l20 * conjugate(l10)) * g1;
   const float g2 = gain(2, squared(l20) + squared(l21));
   const int second = before + (g0 > 0), third = second + (g1 > 0), after = third + (g2 > 0);
+  __syncthreads();  // A load of the last of those products may be widened into the first row's.
 
   if (threadIdx.x < o.row_count()) {  // Each row's products become its parts of the three vectors.
     float2* dots = work.dots[DEGREE + threadIdx.x];
