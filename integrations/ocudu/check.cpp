@@ -57,7 +57,8 @@ std::vector<occasion> make_occasions(const prach_detector::configuration& config
 std::map<std::string, std::string> read_options(int count, char** words) {
   std::map<std::string, std::string> options = {
       {"--format", "B4"}, {"--spacing-khz", "30"},   {"--root", "0"},         {"--zcz", "0"},
-      {"--ports", "1"},   {"--first-preamble", "0"}, {"--occasions", "1000"}, {"--period-us", "0"}};
+      {"--ports", "1"},   {"--first-preamble", "0"}, {"--occasions", "1000"}, {"--period-us", "0"},
+      {"--sleep", "1"}};
   for (int i = 1; i < count; i += 2) {
     if (i + 1 == count || options.count(words[i]) == 0) {
       fmt::println(stderr, "Options, with their defaults:");
@@ -100,6 +101,7 @@ int main(int count, char** words) {
   config.nof_preamble_indices = 64 - config.start_preamble_index;
   std::vector<double> times_us(number("--occasions", 1, 100000000));
   std::chrono::microseconds period(number("--period-us", 0, 1000000));
+  bool sleeps = number("--sleep", 0, 1);  // Between occasions. A gNB's threads have other work.
 
   ocudulog::fetch_basic_logger("PHY").set_level(ocudulog::basic_levels::warning);
   ocudulog::init();
@@ -122,7 +124,10 @@ int main(int count, char** words) {
   steady::time_point due = steady::now();
   for (size_t i = 0; i != times_us.size(); ++i) {
     const occasion& sent = occasions[i % occasions.size()];
-    if (period.count() != 0) std::this_thread::sleep_until(due += period);
+    due += period;
+    while (steady::now() < due) {
+      if (sleeps) std::this_thread::sleep_until(due);
+    }
     steady::time_point start = steady::now();
     prach_detection_result result = detector->detect(*sent.buffer, config);
     times_us[i] = std::chrono::duration<double, std::micro>(steady::now() - start).count();

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import stat
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 import service_support as s
 from warpband import BackendError, InputError, prach, service
+from warpband.service._cells import Cell
 from warpband.service._segments import path_of
 
 SOAK = int(os.environ.get("WARPBAND_TEST_SOAK", 20_000))
@@ -125,6 +127,17 @@ def test_it_sleeps_when_idle_unless_told_not_to(name, spin_s, sleeps):
             s.until(client.server_sleeps) if sleeps else time.sleep(0.2)
             assert client.server_sleeps() == sleeps
             assert client.ask(s.request(), s.numbered()[3][1].tobytes()) == (s.OK, [3])
+
+
+def test_rehearsals_change_no_answer_and_no_count(name, connect, monkeypatch):
+    rehearsed, rehearse = threading.Semaphore(0), Cell.rehearse
+    with service.Server(name, cells=[(s.CHEAP, 1)], spin_s=math.inf, backend="cpu") as server:
+        monkeypatch.setattr(Cell, "rehearse", lambda cell: (rehearse(cell), rehearsed.release()))
+        client = connect()
+        for index in range(1, 6):
+            assert client.preambles(index) == [index]
+            assert rehearsed.acquire(timeout=s.PATIENCE_S)
+        assert server.stats[s.CHEAP, 1].detects == 5
 
 
 def test_the_log_has_statistics_and_refusals(server, name, connect, caplog):

@@ -1,7 +1,7 @@
 """The cells that a server knows, each with a detector of its own that is ready to answer."""
 
+import collections
 import contextlib
-import dataclasses
 import logging
 import sys
 import time
@@ -11,11 +11,11 @@ from typing import Any
 from warpband import prach
 from warpband._runtime.arrays import BFLOAT16
 from warpband._runtime.cuda import cp
+from warpband.prach._stats import WINDOW, latency_figures
 from warpband.service import _layout as layout
 
 MAX_CELLS = 256
 _MAX_SPELLINGS = 16 * MAX_CELLS
-_OCCASIONS_FOR_A_LOG_LINE = 1000
 _HIGHEST_PRIORITY = -100  # CUDA clamps it to the device's range.
 _BRIEF_TURN_S = 2e-5
 
@@ -37,16 +37,28 @@ class Cell:
         self.detector.warmup()
         self.input = self.detector.input_buffer(BFLOAT16)
         self.input[...] = prach.preamble(config, config.preambles[0]).view("f4").reshape(-1, 2)
-        self.detector.detect(self.input)
         self.input_bytes = self.input.reshape(-1).view("u1").data
+        self._example = bytes(self.input_bytes)
+        self.rehearse()
+        self.latencies_s: collections.deque[float] = collections.deque(maxlen=WINDOW)
         self.samples = slice(layout.SAMPLES_AT, layout.SAMPLES_AT + self.input.nbytes)
         self.max_delay_s = self.detector.max_delay_s
         self.answered = self.logged = self.last_used = 0
         self.built_in_s = time.perf_counter() - start
 
+    def rehearse(self) -> None:
+        """Detect one UE that nobody sent."""
+        self.input_bytes[:] = self._example
+        self.detector.detect(self.input)
+
     @property
     def stats(self) -> prach.Stats:
-        return dataclasses.replace(self.detector.stats, detects=self.answered)
+        """Of the clients' occasions. The detector's own count the rehearsals too."""
+        own = self.detector.stats
+        figures = latency_figures(self.latencies_s.copy())
+        return prach.Stats(
+            own.backend, self.answered, own.graph_builds, own.cached_graphs, *figures
+        )
 
     def __str__(self) -> str:
         config = self.detector.config
@@ -89,7 +101,7 @@ class Cells:
 
     def log(self, *, last: bool = False) -> None:
         """The statistics of each cell that has passed another thousand occasions."""
-        every = 1 if last else _OCCASIONS_FOR_A_LOG_LINE
+        every = 1 if last else WINDOW
         for cell in self.by_identity.values():
             if cell.answered // every > cell.logged // every:
                 cell.logged = cell.answered

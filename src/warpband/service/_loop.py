@@ -16,7 +16,10 @@ from warpband.service._layout import Status
 from warpband.service._segments import Bell, Channel, path_of
 
 _CHORES_S = 1.0
-_LONGEST_POLL_S = 0.25  # Above the longest PRACH period, so that chores fall between occasions.
+_CHORES_GRACE_S = 0.25  # Above the longest PRACH period, so that chores follow an answer.
+# Caches and the GPU go cold within milliseconds, so a polling server rehearses this often...
+_REHEARSAL_GAP_S = 5e-4
+_REHEARSAL_SHARE = 0.05  # ...unless that would take more than this share of its time.
 
 _log = logging.getLogger("warpband.service")
 
@@ -38,6 +41,7 @@ class Loop:
         self._asleep = self._stopping = False
         self._answered = self.refused = self._refusals_logged = 0
         self._refusal = ""
+        self._latest: Cell | None = None
         self._busy_at = self._answered_by_then = -np.inf
 
     def open(self, name: str, clients: int) -> None:
@@ -65,7 +69,7 @@ class Loop:
         state, step, channels = self._state, poll.step, self._channels
         request, known = state[: poll.REQUEST_WORDS].data.tobytes, self._cells.by_request.get
         put_answer, put_detection = layout.ANSWER.pack_into, layout.DETECTION.pack_into
-        index = poll.NONE
+        index, clock = poll.NONE, time.perf_counter
         while True:
             index = step(state, index)
             if index < 0:
@@ -81,7 +85,7 @@ class Loop:
             if cell is None:
                 index = poll.NONE if index in self._deferred else index
                 continue
-            memory = channels[index].memory
+            start, memory = clock(), channels[index].memory
             cell.input_bytes[:] = memory[cell.samples]
             detections, rssi_db = cell.detector.detect(cell.input)
             put_answer(memory, layout.ANSWER_AT, 0, len(detections), rssi_db, cell.max_delay_s)
@@ -89,7 +93,9 @@ class Loop:
             for detection in detections:
                 put_detection(memory, at, *detection)
                 at += layout.DETECTION.size
+            cell.latencies_s.append(clock() - start)
             cell.answered += 1
+            self._latest = cell
             cell.last_used = self._answered = self._answered + 1
             if self._asleep:
                 self._set_asleep(self._spin_s == 0)
@@ -126,24 +132,31 @@ class Loop:
         self._refusal = f"on channel {index}: {reason}"
 
     def _idle(self) -> None:
-        """Poll on, or ask for the bell and poll once more, or sleep."""
+        """Rehearse and poll on; or ask for the bell and poll once more; or sleep."""
         now = time.monotonic()
         if self._answered != self._answered_by_then:
             self._busy_at = now - self._state[poll.PATIENCE_NS] / 1e9
             self._answered_by_then = self._answered
-        if 1e9 * now >= self._state[poll.CHORES_AT_NS]:
+        grace_s = 0 if self._asleep else _CHORES_GRACE_S
+        if 1e9 * (now - grace_s) >= self._state[poll.CHORES_AT_NS]:
             self._chores()
         elif self._asleep:
             self._bell.wait(_CHORES_S)
         elif now - self._busy_at > self._spin_s:
             self._set_asleep(True)
+        elif self._latest:
+            self._latest.rehearse()
+            self._poll_for(max(_REHEARSAL_GAP_S, (time.monotonic() - now) / _REHEARSAL_SHARE))
 
     def _set_asleep(self, asleep: bool) -> None:
         if asleep != self._asleep:
             self._asleep = asleep
             for channel in self._channels:
                 channel.memory[layout.ASLEEP] = asleep
-        self._state[poll.PATIENCE_NS] = 0 if asleep else 1e9 * min(self._spin_s, _LONGEST_POLL_S)
+        self._poll_for(0 if asleep else _REHEARSAL_GAP_S)
+
+    def _poll_for(self, seconds: float) -> None:
+        self._state[poll.PATIENCE_NS] = 1e9 * min(seconds, self._spin_s, _CHORES_S)
 
     def _alert(self) -> None:
         self._state[poll.ALERT] = 1

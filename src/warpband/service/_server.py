@@ -88,7 +88,7 @@ class Server:
 
     @property
     def stats(self) -> dict[tuple[prach.Config, int], prach.Stats]:
-        """By ``(config, ports)``. The latencies are the detector's, without the way to a client."""
+        """By ``(config, ports)``. A latency runs from taking a request to writing its answer."""
         return {identity: cell.stats for identity, cell in self._cells.by_identity.copy().items()}
 
     @property
