@@ -11,7 +11,7 @@ import support
 from prach_support import LONG, SHORT, occasion, ue
 from warpband import InputError, prach
 
-pytest.importorskip("dpkt")
+dpkt = pytest.importorskip("dpkt")
 
 TIMES_S = [2.5595, 2.5695]
 FIELDS = [
@@ -115,3 +115,15 @@ def test_a_spacing_that_the_requests_contradict_is_warned_of(tmp_path):
     prach.write_capture(tmp_path / "a.pcap", occasions, sent, packing=prach.Packing(), eaxc=[4])
     with pytest.warns(UserWarning, match="30000 Hz, but delays are given for 15000 Hz"):
         prach.Capture(tmp_path / "a.pcap", given)
+
+
+@pytest.mark.parametrize(
+    ("length", "spacing_hz", "index"), [(139, 30e3, 3), (1151, 15e3, 6), (571, 30e3, 7)]
+)
+def test_each_length_has_its_own_filter_index(tmp_path, length, spacing_hz, index):
+    config = dataclasses.replace(SHORT, length=length, spacing_hz=spacing_hz)
+    sent, path = occasion(config, ports=1) / 9, tmp_path / "a.pcap"
+    prach.write_capture(path, [(0, sent)], config, packing=prach.Packing(), eaxc=[4])
+    with path.open("rb") as file:  # After 14 bytes of Ethernet and 8 of eCPRI.
+        assert {packet[22] & 15 for _, packet in dpkt.pcap.Reader(file)} == {index}
+    assert len(list(prach.Capture(path, config))) == 1

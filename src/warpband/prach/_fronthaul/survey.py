@@ -32,7 +32,7 @@ _FILTERS = {1: "formats 0 to 2", 2: "format 3"} | dict.fromkeys((3, 6, 7), "the 
 
 def filter_index(config: Config) -> int:
     """O-RAN.WG4.CUS Table 7.5.2.3-2."""
-    return {1250: 1, 5000: 2}.get(config.spacing_hz, 3)
+    return {1250: 1, 5000: 2}.get(config.spacing_hz) or {139: 3, 1151: 6, 571: 7}[config.length]
 
 
 def width_of(config: Config, packing: Packing) -> int:
