@@ -62,7 +62,8 @@ def split(
 
     Ranges start at multiples of ``grain``, which should be enough work to repay waking a thread
     (about 100 us). Calls with one ``worker`` number, which is below ``threads``, never overlap, so
-    it can index scratch memory. Workers draw ranges as they finish, which evens out uneven items.
+    it can index scratch memory. Workers draw ever shorter ranges as they finish, so they end together
+    even if items or cores differ in speed.
     """
     grains = -(-count // grain)
     workers = min(threads, grains)
@@ -70,12 +71,14 @@ def split(
         if count:
             work(0, 0, count)
         return
-    step = grain * -(-grains // (4 * workers))
-    starts = itertools.count(0, step)
+    edges, least = [0], -(-grains // (32 * workers))
+    while edges[-1] < grains:
+        edges.append(edges[-1] + max((grains - edges[-1]) // (2 * workers), least))
+    turn = itertools.count()
 
     def drain(worker: int) -> None:
-        while (start := next(starts)) < count:
-            work(worker, start, min(start + step, count))
+        while (i := next(turn)) < len(edges) - 1:
+            work(worker, grain * edges[i], min(grain * edges[i + 1], count))
 
     others = [_pool().submit(drain, worker) for worker in range(1, workers)]
     try:
