@@ -13,7 +13,8 @@ Call = Callable[[], object]
 Timer = Callable[[float], list[float]]
 """Repeats its call for about so many seconds, and at least once, and gives each call's time."""
 
-_TURNS = 5
+_FEWEST_TURNS = 5
+_LONGEST_TURN_S = 0.04  # A shared machine changes its speed within tenths of a second.
 _SLOW_S = 1.0  # Whatever overruns its time by this much sits out the remaining turns.
 _LONGEST_QUEUE = 64
 
@@ -68,10 +69,11 @@ def queued(call: Call) -> Timer:
 def in_turns(timers: Sequence[Timer], seconds: float) -> list[Timing]:
     """Give each about ``seconds`` in several turns, so that a drift of the machine meets all."""
     kept: list[list[float]] = [[] for _ in timers]
-    for _ in range(_TURNS):
+    turns = max(_FEWEST_TURNS, round(seconds / _LONGEST_TURN_S))
+    for _ in range(turns):
         for timer, times in zip(timers, kept, strict=True):
             if sum(times) < seconds + _SLOW_S:
-                turn = timer(seconds / _TURNS)
+                turn = timer(seconds / turns)
                 times += turn[1 + len(turn) // 10 :] or turn  # The first calls refill the caches.
     return [Timing(len(times), *np.percentile(times, [50, 99]).tolist()) for times in kept]
 
