@@ -215,3 +215,9 @@ def test_a_table_longer_than_what_is_looked_at_first(tmp_path):
         file.write("40000,1\n")
     with pytest.raises(InputError, match="line 40001, column 3"):
         io.read(tmp_path / "long.csv", count=1)
+
+
+def test_named_rows_without_numbers_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("4\nQ\n1\nI\n0\n")
+    with pytest.raises(InputError, match="no numbers beside the names"):
+        io.read(tmp_path / "a.csv")

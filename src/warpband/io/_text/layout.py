@@ -191,5 +191,7 @@ def _turned(table: Table) -> Table:
     """Rows that begin with I and Q are the columns of a table with that header."""
     numbers, rows = zip(*table.head, *table.rest, strict=True)
     names, *data = map(list, itertools.zip_longest(*rows, fillvalue=""))
+    if not data:
+        raise InputError("it has rows named I and Q, but no numbers beside the names")
     turned = list(enumerate(data, 2))
     return Table(names, len(names), turned[:_PROBE_LINES], iter(turned[_PROBE_LINES:]), [*numbers])
