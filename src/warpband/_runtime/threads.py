@@ -62,8 +62,8 @@ def split(
 
     Ranges start at multiples of ``grain``, which should be enough work to repay waking a thread
     (about 100 us). Calls with one ``worker`` number, which is below ``threads``, never overlap, so
-    it can index scratch memory. Workers draw ever shorter ranges as they finish, so they end together
-    even if items or cores differ in speed.
+    it can index scratch memory. Workers draw ever shorter ranges as they finish, so they end
+    together even if items or cores differ in speed.
     """
     grains = -(-count // grain)
     workers = min(threads, grains)
