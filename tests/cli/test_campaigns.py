@@ -90,7 +90,7 @@ def test_a_cluster_without_dask_names_the_extra(run, monkeypatch):
         (f"{TURBO} --ebn0 1 --algorithm sova", "algorithm must be"),
         (f"{TURBO} --ebn0 1 --csv same --checkpoint same", "would overwrite"),
         (f"{TURBO} --ebn0 1 --csv absent/points.csv", "folder that exists"),
-        ("trellis ber --code lte --block-size 0 --ebn0 1", "block_size must be"),
+        ("trellis ber --code lte --block-size 0 --ebn0 1", "--block-size must be"),
         (
             "trellis ber --generators 13,15 --feedback 13 --termination tail-biting "
             "--block-size 70 --ebn0 1",

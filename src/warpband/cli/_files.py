@@ -12,6 +12,16 @@ from warpband._runtime.errors import InputError
 if TYPE_CHECKING:
     from warpband.io import Reader
 
+
+def checked_dtype(parameter: typer.CallbackParam, dtype: str | None) -> str | None:
+    """For an option whose value the library would refuse as plain ``dtype``."""
+    if dtype is not None:
+        from warpband.io._samples import checked_type
+
+        checked_type(dtype, parameter.opts[0])
+    return dtype
+
+
 Dtype = Annotated[
     str | None,
     typer.Option(
@@ -38,7 +48,9 @@ Channels = Annotated[
 OutputDtype = Annotated[
     str | None,
     typer.Option(
-        "--output-dtype", help="Type of the samples written. Default: by the suffix, else cf32."
+        "--output-dtype",
+        help="Type of the samples written. Default: by the suffix, else cf32.",
+        callback=checked_dtype,
     ),
 ]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from warpband._runtime.errors import InputError
+from warpband._runtime.errors import AbsentNameError, InputError
 from warpband.io._source import VARIABLE
 
 Choice = list[tuple[int, ...]]
@@ -86,8 +86,8 @@ def _named(
         if noun == "column" and not found:
             found = [k for k in range(len(names)) if str(k + 1) == wanted]
         if len(found) != 1:
-            count = "more than one" if found else "no"
-            raise InputError(f"it has {count} {noun} {wanted!r}; {_advice(names, noun)}")
+            kind, count = (InputError, "more than one") if found else (AbsentNameError, "no")
+            raise kind(f"it has {count} {noun} {wanted!r}; {_advice(names, noun)}")
         return found[0]
 
     if variable in names:

@@ -13,6 +13,9 @@ from warpband._runtime.errors import InputError
 from warpband.trellis import _puncturing
 from warpband.trellis._trellis import Trellis
 
+CONSTRAINT_LENGTHS = 3, 9
+"""The shortest and the longest."""
+
 Termination = Literal["zero", "tail-biting", "none"]
 _TERMINATIONS: tuple[Termination, ...] = ("zero", "tail-biting", "none")
 
@@ -41,7 +44,7 @@ class ConvolutionalCode:
     inverted: Sequence[int] = ()
 
     def __post_init__(self) -> None:
-        length = checks.integer("constraint_length", self.constraint_length, 3, 9)
+        length = checks.integer("constraint_length", self.constraint_length, *CONSTRAINT_LENGTHS)
         listed = _items("generators", self.generators, 2, 6)
         generators = tuple(_polynomial("generators", g, 1, length) for g in listed)
         last = len(generators) - 1
@@ -186,4 +189,8 @@ def _polynomial(name: str, value: object, low: int, length: int) -> int:
         return checks.integer(name, value, low, high)
     except InputError:
         accepted = f"from 0o{low:o} to 0o{high:o} (octal) for a constraint_length of {length}"
+        if isinstance(value, int | np.integer) and 7 < value < 1 << 64:
+            raise InputError(
+                f"{name} must be {accepted}, got {value:#o} ({value} in decimal)"
+            ) from None
         raise checks.refusal(name, value, accepted) from None

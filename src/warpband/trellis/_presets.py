@@ -52,6 +52,6 @@ def preset(
     >>> preset("ieee802.11", rate="3/4").puncturing
     ((1, 1, 0), (1, 0, 1))
     """
-    rates = _codes()[checks.choice("name", name, _codes())]
+    rates = _codes()[checks.choice("the code's name", name, _codes())]
     code = rates[next(iter(rates)) if rate is None else checks.choice("rate", rate, rates)]
     return code if termination is None else dataclasses.replace(code, termination=termination)

@@ -60,7 +60,9 @@ def fit(
     ] = None,
     captured_variable: Annotated[str | None, typer.Option(help="That of CAPTURED.")] = None,
     dtype: Dtype = None,
-    captured_dtype: Annotated[str | None, typer.Option(help="If it differs from SENT's.")] = None,
+    captured_dtype: Annotated[
+        str | None, typer.Option(help="If it differs from SENT's.", callback=_files.checked_dtype)
+    ] = None,
     captured_rate: Annotated[
         float | None, typer.Option(help="In Hz, if it differs. The capture is then resampled.")
     ] = None,
@@ -77,6 +79,7 @@ def fit(
     \b
     Example: warpband dpd fit in.csv out.csv --sample-rate 800e6 --bandwidth 200e6 -o model.npz
     """
+    from warpband._runtime import checks
     from warpband.cli._dpd import fitting
     from warpband.cli._info import machine
 
@@ -92,7 +95,9 @@ def fit(
             captured or sent,
             captured_variable,
             captured_dtype or dtype,
-            captured_rate or sample_rate,
+            sample_rate
+            if captured_rate is None
+            else checks.positive("--captured-rate", captured_rate),
         ),
         channels=channels,
         most=samples,

@@ -15,6 +15,7 @@ from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband.cli import _files, _progress
+from warpband.dpd._rate import MAX_FACTOR
 
 MAX_VALUES = 1 << 27
 """Of all channels of one signal. The alignment holds several copies in double precision."""
@@ -149,6 +150,10 @@ def run(
         checks.integer("--frame-length", band.frame_length, 1, sent.samples.shape[1])
     with _progress.bar("Aligning", total=4) as advance:
         if rate_hz and captured.sample_rate_hz and captured.sample_rate_hz != rate_hz:
+            ratio = captured.sample_rate_hz / rate_hz
+            checks.number(
+                "the rate of CAPTURED over that of SENT", ratio, 1 / MAX_FACTOR, MAX_FACTOR
+            )
             capture = dpd.resample(
                 capture, from_rate_hz=captured.sample_rate_hz, to_rate_hz=rate_hz
             )

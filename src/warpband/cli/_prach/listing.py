@@ -20,7 +20,9 @@ def collect(
     """The result, and the occasion with the strongest preamble (or, with none, the most power)."""
     spacings = {15_000 << numerology: numerology for numerology in range(7)}
     uplink = cell.uplink_spacing_hz
-    numerology = uplink and spacings[checks.choice("--uplink-spacing", uplink, spacings)]
+    numerology = (
+        None if uplink is None else spacings[checks.choice("--uplink-spacing", uplink, spacings)]
+    )
     detections: list[dict[str, Any]] = []
     strongest, best, count, invalid = None, (False, 0.0), 0, 0
     for count, each in enumerate(_progress.counting(searched, "Occasions"), 1):

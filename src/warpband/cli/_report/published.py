@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpband._runtime.errors import InputError
+from warpband._runtime.errors import AbsentNameError, InputError
 from warpband.cli._report import Request
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _column(path: Path, name: str) -> "HostArray | None":
     try:
         values = io.read_array(path, variable=name).ravel()
     except InputError as error:
-        if any(f"no {kind} {name!r}" in str(error) for kind in ("column", "variable")):
+        if isinstance(error.__cause__, AbsentNameError):
             return None
         raise
     if (

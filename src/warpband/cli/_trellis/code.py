@@ -44,6 +44,8 @@ class Code:
 
     def build(self) -> "ConvolutionalCode":
         from warpband import trellis
+        from warpband._runtime import checks
+        from warpband.trellis._code import CONSTRAINT_LENGTHS
 
         own = self.generators, self.constraint_length, self.feedback, self.puncturing
         termination: Any = self.termination  # The code checks it.
@@ -61,10 +63,14 @@ class Code:
         loop = _words("--feedback", self.feedback, octal, "13", most=1)
         rows = _words("--puncturing", self.puncturing, "[01]+", "110,101")
         divisor = int(loop[0], 8) if loop else None
-        longest = max(*outputs, divisor or 0).bit_length()
+        length = self.constraint_length
+        if length is None:
+            longest = max(*outputs, divisor or 0).bit_length()
+            name = "the bits in the longest of --generators and --feedback"
+            length = checks.integer(name, longest, *CONSTRAINT_LENGTHS)
         return trellis.ConvolutionalCode(
             generators=outputs,
-            constraint_length=longest if self.constraint_length is None else self.constraint_length,
+            constraint_length=length,
             termination=termination or "zero",
             feedback=divisor,
             puncturing=[list(map(int, row)) for row in rows] or None,
