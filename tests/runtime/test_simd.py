@@ -72,6 +72,22 @@ def test_integers_wrap_and_permute():
 
 
 @kernel
+def _reorder_rows(values, orders, out):
+    for at in range(0, orders.size, orders.shape[1]):
+        store(out, at, simd.reorder(load(values, 0), load(orders, at)))
+
+
+@pytest.mark.parametrize(("dtype", "whole"), [(np.int16, np.int16), (np.float32, np.int32)])
+def test_prepared_orders_permute(dtype, whole):
+    rng, count = np.random.default_rng(2), lanes(dtype)
+    values = rng.integers(-32768, 32767, count).astype(dtype)
+    indices = rng.integers(0, count, (200, count)).astype(whole)
+    out = np.empty(indices.shape, dtype)
+    _reorder_rows(values, simd.prepare_orders(indices), out)
+    np.testing.assert_array_equal(out, values[indices])
+
+
+@kernel
 def _scale(source, sink):
     store(sink, 0, load_as(source, 0, np.float32) * 0.3)
 

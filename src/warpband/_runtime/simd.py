@@ -10,10 +10,12 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
 
 from warpband._runtime.host import features, vector_bits
 
@@ -62,6 +64,12 @@ def _call(builder: Any, name: str, vector: Vector, args: Sequence[Any], returns:
     signature = ir.FunctionType(returns or args[0].type, [arg.type for arg in args])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, args)
+
+
+def _x86(builder: Any, name: str, a: Any, b: Any) -> Any:
+    signature = ir.FunctionType(a.type, [a.type, b.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.{name}")
+    return builder.call(function, [a, b])
 
 
 def _shuffle(builder: Any, a: Any, b: Any, indices: Iterable[int]) -> Any:
@@ -247,9 +255,7 @@ def _absolute(builder: Any, vector: Vector, a: Any) -> Any:
 def _multiply_fractions(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
     feature, name = _ROUNDED_PRODUCTS.get(vector.lanes, ("", ""))
     if feature in features():  # LLVM does not find this instruction by itself.
-        signature = ir.FunctionType(a.type, [a.type, b.type])
-        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.{name}")
-        return builder.call(function, [a, b])
+        return _x86(builder, name, a, b)
     wide = ir.VectorType(_I32, vector.lanes)
     product = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
     rounded = builder.add(product, ir.Constant(wide, [1 << 14] * vector.lanes))
@@ -297,16 +303,45 @@ def mask_bits(typingctx: Any, mask: Any) -> Any:
     return (types.int64(mask), codegen) if mask.dtype == types.boolean else None
 
 
+def _permute(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    result = args[0]
+    for lane in map(_I32, range(result.type.count)):  # LLVM folds this into shuffle instructions.
+        picked = builder.extract_element(args[0], builder.extract_element(args[1], lane))
+        result = builder.insert_element(result, picked, lane)
+    return result
+
+
 @intrinsic
 def permute(typingctx: Any, value: Any, indices: Any) -> Any:
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        result = args[0]
-        for lane in map(_I32, range(value.lanes)):  # LLVM folds this into shuffle instructions.
-            picked = builder.extract_element(args[0], builder.extract_element(args[1], lane))
-            result = builder.insert_element(result, picked, lane)
-        return result
+    return (value(value, indices), _permute) if value.lanes == indices.lanes else None
 
-    return (value(value, indices), codegen) if value.lanes == indices.lanes else None
+
+def _shuffles_bytes(bits: int, lanes: int) -> bool:
+    """AVX2 cannot permute 16-bit lanes, but only the bytes within each half of a register."""
+    return (bits, lanes) == (16, 16) and "avx2" in features()
+
+
+def prepare_orders(indices: NDArray[Any]) -> NDArray[Any]:
+    if not _shuffles_bytes(8 * indices.itemsize, indices.shape[-1]):
+        return indices
+    crosses = indices // 8 != np.arange(16) // 8
+    return np.array(indices % 8 * 0x0202 + 0x0100 + crosses * 0x8080).astype(indices.dtype)
+
+
+@intrinsic
+def reorder(typingctx: Any, value: Any, order: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        if not _shuffles_bytes(order.dtype.bitwidth, order.lanes):
+            return _permute(context, builder, sig, args)
+        octets = ir.VectorType(ir.IntType(8), 32)
+        own, wanted = (builder.bitcast(arg, octets) for arg in args)
+        other = _shuffle(builder, own, own, [(i + 16) % 32 for i in range(32)])
+        crossing = builder.xor(wanted, ir.Constant(octets, [0x80] * 32))  # That bit gives a zero.
+        parts = (_x86(builder, "avx2.pshuf.b", *two) for two in ((own, wanted), (other, crossing)))
+        return builder.bitcast(builder.or_(*parts), args[0].type)
+
+    alike = (value.lanes, value.dtype.bitwidth) == (order.lanes, order.dtype.bitwidth)
+    return (value(value, order), codegen) if alike else None
 
 
 def _bind(names: str, emit: Callable[..., Any], returns: Any = None) -> None:

@@ -80,6 +80,12 @@ def mask_bits(mask: Vector) -> int:
 def permute(value: Vector, indices: Vector) -> Vector:
     """``value[indices]``, for indices below the lane count."""
 
+def prepare_orders(indices: NDArray[Any]) -> NDArray[Any]:
+    """Outside a kernel: ``[..., lanes]`` indices, as wide as the values, for ``reorder``."""
+
+def reorder(value: Vector, order: Vector) -> Vector:
+    """``permute`` for indices that are known ahead. With AVX2 it is quicker in int16."""
+
 def evens(a: Vector, b: Vector) -> Vector:
     """``a[0], a[2], ..., b[0], b[2], ...``"""
 

@@ -2,12 +2,13 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from warpband._runtime.arrays import HostArray, read_only
 from warpband._runtime.host import aligned_zeros, lanes
+from warpband._runtime.jit import entry_point
+from warpband._runtime.simd import prepare_orders
 from warpband._runtime.threads import split
 from warpband.trellis._crc import remainders
 from warpband.turbo._decoding._cpu import iteration, trellis
@@ -18,38 +19,52 @@ _BITS_FOR_A_THREAD = 1 << 14
 _BITS_CONVERTED_AT_ONCE = 1 << 18
 _LAYOUTS_KEPT = 64
 _UNUSED = tuple(read_only(np.empty(0, dtype)) for dtype in LLR_TYPES)
+_KINDS = {dtype: kind for kind, dtype in enumerate(LLR_TYPES)}
+_NO_LLRS = np.empty((0, 0), np.float32)
 
 
 class CpuEngine(HostEngine):
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._memory = functools.lru_cache(_LAYOUTS_KEPT * threads)(_worker_memory)
+        self._worker = functools.lru_cache(_LAYOUTS_KEPT * threads)(_Worker)
 
     def fill(self, plan: Plan, llr: HostArray, scale: float, out: Output) -> None:
-        decode, settings, tables, together = _prepared(plan)
-        dtype = llr.dtype if llr.dtype in LLR_TYPES else LLR_TYPES[0]
-        kind = LLR_TYPES.index(dtype)
-        soft = np.empty((len(llr), 0), np.float32) if out.llr is None else out.llr
-        step = together * -(-_BITS_CONVERTED_AT_ONCE // (together * plan.size))
+        own = self._worker(plan, 0)
+        if len(llr) <= own.grain:
+            own.decode(llr, scale, out)
+            return
 
-        def work(worker: int, start: int, stop: int) -> None:
-            memory = self._memory(plan, worker)
-            for first in range(start, stop, step):
-                part = slice(first, min(first + step, stop))
-                source = (*_UNUSED[:kind], _flat(llr[part], dtype), *_UNUSED[kind + 1 :])
-                results = out.bits[part], out.status[part], soft[part]
-                decode(source, scale, *results, settings, tables, memory)
+        def work(number: int, start: int, stop: int) -> None:
+            worker = self._worker(plan, number)
+            for first in range(start, stop, worker.step):
+                part = slice(first, min(first + worker.step, stop))
+                worker.decode(llr[part], scale, out.part(part))
 
-        grain = together * -(-_BITS_FOR_A_THREAD // (together * plan.size))
-        split(work, len(llr), self._threads, grain)
+        split(work, len(llr), self._threads, own.grain)
 
 
-def _flat(llr: HostArray, dtype: np.dtype[Any]) -> HostArray:
-    """Always read-only, so that read-only input does not compile a second kernel."""
-    if not (llr.dtype == dtype and llr.flags.c_contiguous and llr.flags.aligned):
-        with np.errstate(over="ignore"):
-            llr = llr.astype(dtype, order="C")
-    return read_only(llr.reshape(-1))
+class _Worker:
+    """A plan's kernel, with the memory of the thread of this ``number``."""
+
+    def __init__(self, plan: Plan, number: int) -> None:
+        width, share = _layout(plan)
+        together, bits = width // share, width // share * plan.size
+        self.grain = together * -(-_BITS_FOR_A_THREAD // bits)
+        self.step = together * -(-_BITS_CONVERTED_AT_ONCE // bits)
+        self._fixed = *_settings_and_tables(plan), _memory(plan)
+        example = Output.empty(np.empty(0), plan.size, _NO_LLRS.dtype)
+        self._kernel = entry_point(
+            iteration.decoder(plan.exact), _UNUSED, 1.0, *example, *self._fixed
+        )
+
+    def decode(self, llr: HostArray, scale: float, out: Output) -> None:
+        if not (llr.dtype in _KINDS and llr.flags.aligned):
+            with np.errstate(over="ignore"):
+                llr = llr.astype(llr.dtype if llr.dtype in _KINDS else LLR_TYPES[0], order="C")
+        source = list(_UNUSED)
+        source[_KINDS[llr.dtype]] = llr.ravel()
+        soft = _NO_LLRS if out.llr is None else out.llr
+        self._kernel(tuple(source), scale, out.bits, out.status, soft, *self._fixed)
 
 
 def _layout(plan: Plan) -> tuple[int, int]:
@@ -59,13 +74,13 @@ def _layout(plan: Plan) -> tuple[int, int]:
 
 
 @functools.lru_cache(maxsize=256)
-def _prepared(plan: Plan) -> tuple[Any, tuple[int, int, bool, bool], tuple[HostArray, ...], int]:
+def _settings_and_tables(plan: Plan) -> tuple[tuple[int, int, bool, bool], tuple[HostArray, ...]]:
     width, share = _layout(plan)
     whole, count = np.int32 if plan.exact else np.int16, plan.size // share
     lane = np.arange(width)
     places = permutation(plan.size).reshape(share, count).T[:, lane % share]
     towards = places // count + lane // share * share
-    lane_of = np.array([towards, np.argsort(towards, axis=1)], whole, order="C")
+    lane_of = prepare_orders(np.array([towards, np.argsort(towards, axis=1)], whole, order="C"))
     weights = np.empty((0, 2, width), whole)
     if plan.stop:
         weight = remainders(plan.stop, plan.size)[places]
@@ -74,10 +89,10 @@ def _prepared(plan: Plan) -> tuple[Any, tuple[int, int, bool, bool], tuple[HostA
     tables = places[:, 0] % count, lane_of, weights, np.array(borders, whole)
     remember, scaled = plan.schedule.next_iteration_init, plan.algorithm == "scaled-max-log"
     settings = plan.iterations, plan.training, remember, scaled
-    return iteration.decoder(plan.exact), settings, tables, width // share
+    return settings, tables
 
 
-def _worker_memory(plan: Plan, worker: int) -> tuple[HostArray, ...]:
+def _memory(plan: Plan) -> tuple[HostArray, ...]:
     width, share = _layout(plan)
     dtype, values = trellis.metric_type(plan.exact), width // share * plan.size
     return (

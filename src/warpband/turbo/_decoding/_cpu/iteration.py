@@ -17,7 +17,8 @@ from warpband._runtime.simd import (
     Vector,
     convert,
     load,
-    permute,
+    multiply_fractions,
+    reorder,
     select,
     splat,
     store,
@@ -40,7 +41,7 @@ def _unscaled(value: Vector, scaled: bool) -> Vector:
 
 @inline
 def _three_quarters(value: Vector, scaled: bool) -> Vector:
-    return (value + value + value + 2) >> 2 if scaled else value
+    return multiply_fractions(value, 24576 if scaled else 32767)  # Exact for what is unscaled.
 
 
 @functools.cache
@@ -80,17 +81,15 @@ def decoder(exact: bool) -> Callable[..., None]:
         """Turn one decoder's extrinsic values into the other's input."""
         systematic, given, extrinsic = rows[SYSTEMATIC], rows[GIVEN], rows[EXTRINSIC]
         limit = EXTRINSIC_LIMIT * unit * (4 if scaled else 3) // 3
-        for row in range(len(row_of)):
+        for row in range(len(row_of) if second else 0):
             inner, natural = row * width, row_of[row] * width
-            raw = load(extrinsic, inner if second else natural)
-            value = weighted(vmax(vmin(raw, limit), -limit), scaled)
-            if second:
-                moved = permute(value, load(lane_of, len(row_of) * width + inner))
-                store(given, natural, moved + load(systematic, natural))
-            else:
-                store(
-                    given, inner, permute(value + load(systematic, natural), load(lane_of, inner))
-                )
+            value = weighted(vmax(vmin(load(extrinsic, inner), limit), -limit), scaled)
+            moved = reorder(value, load(lane_of, len(row_of) * width + inner))
+            store(given, natural, moved + load(systematic, natural))
+        for row in range(0 if second else len(row_of)):
+            inner, natural = row * width, row_of[row] * width
+            value = weighted(vmax(vmin(load(extrinsic, natural), limit), -limit), scaled)
+            store(given, inner, reorder(value + load(systematic, natural), load(lane_of, inner)))
 
     @helper
     def conclude(
@@ -102,7 +101,7 @@ def decoder(exact: bool) -> Callable[..., None]:
         for row in range(len(row_of)):
             inner = row * width
             value = load(given, inner) + load(extrinsic, inner)
-            moved = permute(value, load(lane_of, len(row_of) * width + inner))
+            moved = reorder(value, load(lane_of, len(row_of) * width + inner))
             store(posterior, row_of[row] * width, moved)
             if len(weights):
                 low ^= select(value < 0, load(weights, 2 * inner), 0)
@@ -118,7 +117,7 @@ def decoder(exact: bool) -> Callable[..., None]:
             at = min(start, len(bits) - width)
             value = load(posterior, at)
             store(bits, at, select(value < 0, splat(whole(1)), 0))
-            if len(llr):
+            if llr.size:
                 store(llr, at, convert(value, np.float32) * (1 / gain))
 
     @kernel
@@ -148,6 +147,8 @@ def decoder(exact: bool) -> Callable[..., None]:
                 store(edges, at, splat(dtype(0)))
             for half in range(2):
                 terminate(tails[half], finals[half])
+            after = (first + together) * 3 * (size + 4)
+            upcoming = source[0][after : after + together * 3 * (size + 4)]
 
             for iteration in range(1, iterations + 1):
                 for half in range(2):
@@ -157,8 +158,18 @@ def decoder(exact: bool) -> Callable[..., None]:
                     parity, extrinsic = rows[PARITY + half], rows[EXTRINSIC]
                     own, final = edges[half], finals[half]
                     run(
-                        given, parity, extrinsic, training, remember, own, final, neighbours, alphas
+                        given,
+                        parity,
+                        extrinsic,
+                        training,
+                        remember,
+                        own,
+                        final,
+                        neighbours,
+                        alphas,
+                        upcoming,
                     )
+                    upcoming = upcoming[len(given) // 2 :]
                 if iteration < iterations and not len(weights):
                     continue
                 conclude(rows, row_of, lane_of, weights, sums)
@@ -175,7 +186,7 @@ def decoder(exact: bool) -> Callable[..., None]:
                             out_of_lanes(rows[POSTERIOR], pair)
                         in_order = True
                         at = first + block
-                        emit(pair[0, block * size :], gains[block], bits[at], llr[at])
+                        emit(pair[0, block * size :], gains[block], bits[at], llr[at : at + 1])
                         going -= 1
                 if not going:
                     break

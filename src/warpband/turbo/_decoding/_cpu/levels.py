@@ -10,6 +10,7 @@ from warpband._runtime.jit import helper, inline
 from warpband._runtime.simd import (
     Vector,
     bitcast,
+    join,
     load,
     load_as,
     reduce_max,
@@ -25,6 +26,8 @@ from warpband.turbo._decoding._plan import MIN_LEVEL, STRETCH, UNEVEN
 
 Source: TypeAlias = tuple[HostArray, HostArray, HostArray]
 """The input, flat, in the place of its type among ``LLR_TYPES``; the other two are empty."""
+Sums: TypeAlias = tuple[Vector, Vector, Vector, Vector]
+"""Of magnitudes: the largest's bits; then, of the finite, the sum, the count and the logarithms."""
 
 FLOATS = lanes(np.float32)
 _LANE = np.arange(FLOATS, dtype=np.int32)
@@ -49,17 +52,25 @@ def _magnitude_bits(source: Source, first: int, start: int, count: int) -> Vecto
     return select(load(_LANE, 0) >= start + FLOATS - count, bits, 0)
 
 
+@inline
+def _tally(sums: Sums, bits: Vector) -> Sums:
+    top, total, known, exponents = sums
+    finite = select(bits < _INFINITY_BITS, bits, 0)
+    total += bitcast(finite, np.float32)
+    return vmax(top, bits), total, known + vmin(finite, 1), exponents + (finite >> 20)
+
+
 @helper
 def level_of(source: Source, first: int, size: int) -> tuple[float, bool]:
     """The typical magnitude of a block's finite values that are not zero, and if none is NaN."""
-    count = 3 * (size + 4)
-    total = splat(np.float32(0))
-    top = known = exponents = splat(np.int32(0))
-    for start in range(0, count, FLOATS):
-        bits = _magnitude_bits(source, first, start, count)
-        finite = select(bits < _INFINITY_BITS, bits, 0)
-        top, total = vmax(top, bits), total + bitcast(finite, np.float32)
-        known, exponents = known + vmin(finite, 1), exponents + (finite >> 20)
+    count, none = 3 * (size + 4), splat(np.int32(0))
+    whole = (count - 1) // FLOATS * FLOATS
+    sums = _tally(
+        (none, splat(np.float32(0)), none, none), _magnitude_bits(source, first, whole, count)
+    )
+    for at in range(first, first + whole, FLOATS):
+        sums = _tally(sums, bitcast(vabs(_values(source, at)), np.int32))
+    top, total, known, exponents = sums
     valid, used = reduce_max(top) <= _INFINITY_BITS, reduce_sum(known)
     if used == 0:
         return 1.0, valid
@@ -84,7 +95,7 @@ def level_of(source: Source, first: int, size: int) -> tuple[float, bool]:
 @helper
 def scale_block(source: Source, first: int, gain: float, limit: float, out: HostArray) -> None:
     """Fill ``out`` with values times ``gain``, within ``limit``. NaN becomes zero."""
-    for start in range(0, len(out), FLOATS):
-        at = min(start, len(out) - FLOATS)
-        value = _values(source, first + at) * gain
+    for start in range(0, len(out), 2 * FLOATS):
+        at = min(start, len(out) - 2 * FLOATS)
+        value = join(_values(source, first + at), _values(source, first + at + FLOATS)) * gain
         store(out, at, select(value == value, vmax(vmin(value, limit), -limit), 0))

@@ -13,7 +13,18 @@ import numpy as np
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.host import lanes
 from warpband._runtime.jit import helper, inline
-from warpband._runtime.simd import Vector, fma, load, permute, select, splat, store, vabs, vmax
+from warpband._runtime.simd import (
+    Vector,
+    fma,
+    load,
+    permute,
+    prefetch,
+    select,
+    splat,
+    store,
+    vabs,
+    vmax,
+)
 from warpband.turbo._decoding._plan import CHANNEL_LIMIT, EXTRINSIC_LIMIT, LOG_MAP_RANGE
 
 Metrics: TypeAlias = tuple[Vector, ...]
@@ -63,7 +74,7 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
     def get(array: HostArray, row: int) -> Metrics:
         at = 8 * width * row
         return (
-            *(load(array, at), load(array, at + width)),
+            *(splat(dtype(0)), load(array, at + width)),
             *(load(array, at + 2 * width), load(array, at + 3 * width)),
             *(load(array, at + 4 * width), load(array, at + 5 * width)),
             *(load(array, at + 6 * width), load(array, at + 7 * width)),
@@ -71,40 +82,41 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
 
     @inline
     def put(array: HostArray, row: int, m: Metrics) -> None:
-        for state in range(8):
+        for state in range(1, 8):
             store(array, (8 * row + state) * width, m[state])
 
-    @inline
-    def level(m: Metrics) -> Metrics:
-        """With state 0 at zero, which the compiler then leaves out of the sums."""
-        z = m[0]
-        return splat(dtype(0)), m[1] - z, m[2] - z, m[3] - z, m[4] - z, m[5] - z, m[6] - z, m[7] - z
+    # Each recursion keeps state 0 at zero, which the compiler then leaves out of the sums. Branches
+    # of x and of y get x - y and nothing instead, and y comes back with that subtraction.
 
     @inline
     def forward(a: Metrics, x: Vector, y: Vector) -> Metrics:
-        both = x + y
+        both, apart = x + y, x - y
+        z = best(a[0] + both, a[1])
+        w = z - y
         return (
-            *(best(a[0] + both, a[1]), best(a[2] + y, a[3] + x)),
-            *(best(a[4] + x, a[5] + y), best(a[6], a[7] + both)),
-            *(best(a[0], a[1] + both), best(a[2] + x, a[3] + y)),
-            *(best(a[4] + y, a[5] + x), best(a[6] + both, a[7])),
+            *(splat(dtype(0)), best(a[2], a[3] + apart) - w),
+            *(best(a[4] + apart, a[5]) - w, best(a[6], a[7] + both) - z),
+            *(best(a[0], a[1] + both) - z, best(a[2] + apart, a[3]) - w),
+            *(best(a[4], a[5] + apart) - w, best(a[6] + both, a[7]) - z),
         )
 
     @inline
     def backward(b: Metrics, x: Vector, y: Vector) -> Metrics:
-        both = x + y
+        both, apart = x + y, x - y
+        z = best(b[0] + both, b[4])
+        w = z - y
         return (
-            *(best(b[0] + both, b[4]), best(b[4] + both, b[0])),
-            *(best(b[5] + x, b[1] + y), best(b[1] + x, b[5] + y)),
-            *(best(b[2] + x, b[6] + y), best(b[6] + x, b[2] + y)),
-            *(best(b[7] + both, b[3]), best(b[3] + both, b[7])),
+            *(splat(dtype(0)), best(b[4] + both, b[0]) - z),
+            *(best(b[5] + apart, b[1]) - w, best(b[1] + apart, b[5]) - w),
+            *(best(b[2] + apart, b[6]) - w, best(b[6] + apart, b[2]) - w),
+            *(best(b[7] + both, b[3]) - z, best(b[3] + both, b[7]) - z),
         )
 
     @inline
     def extrinsic(a: Metrics, b: Metrics, y: Vector) -> Vector:
-        """The branches are grouped by their input and parity bits. ``a[0]`` is zero."""
-        m00 = best(best(b[0], a[1] + b[4]), best(a[6] + b[7], a[7] + b[3]))
-        m11 = best(best(b[4], a[1] + b[0]), best(a[6] + b[3], a[7] + b[7]))
+        """The branches are grouped by their input and parity bits."""
+        m00 = best(best(a[0] + b[0], a[1] + b[4]), best(a[6] + b[7], a[7] + b[3]))
+        m11 = best(best(a[0] + b[4], a[1] + b[0]), best(a[6] + b[3], a[7] + b[7]))
         m01 = best(best(a[2] + b[5], a[3] + b[1]), best(a[4] + b[2], a[5] + b[6]))
         m10 = best(best(a[2] + b[1], a[3] + b[5]), best(a[4] + b[6], a[5] + b[2]))
         return best(m00 + y, m01) - best(m10 + y, m11)
@@ -115,7 +127,7 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
         no = splat(dtype(impossible))
         beta: Metrics = (splat(dtype(0)), no, no, no, no, no, no, no)
         for row in range(4, -1, -2):
-            beta = level(backward(beta, load(tail, row * width), load(tail, (row + 1) * width)))
+            beta = backward(beta, load(tail, row * width), load(tail, (row + 1) * width))
         put(final, 0, beta)
 
     @helper
@@ -126,10 +138,10 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
             alpha, beta = get(edges, ALPHA * count + part), get(edges, BETA * count + part)
             for stage in range(training):
                 at = ((part + 1) * length - training + stage) * width
-                alpha = level(forward(alpha, load(x, at), load(y, at)))
+                alpha = forward(alpha, load(x, at), load(y, at))
             for stage in range(training):
                 at = (part * length + training - 1 - stage) * width
-                beta = level(backward(beta, load(x, at), load(y, at)))
+                beta = backward(beta, load(x, at), load(y, at))
             put(edges, ALPHA_START * count + (part + 1) % count, alpha)
             put(edges, BETA_START * count + (part + count - 1) % count, beta)
 
@@ -137,11 +149,10 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
     def cross_lanes(edges: HostArray, final: HostArray, table: HostArray) -> None:
         """A lane's outer borders meet the next lanes, or the ends of the block."""
         count = edges.shape[1]
-        for state in range(8):
+        for state in range(1, 8):
             at = (8 * ALPHA_START * count + state) * width
             moved = permute(load(edges, at), load(table, LOWER_LANE * width))
-            at_rest = impossible if state else 0
-            store(edges, at, select(load(table, FIRST_LANES * width) > 0, at_rest, moved))
+            store(edges, at, select(load(table, FIRST_LANES * width) > 0, impossible, moved))
             at = (8 * (BETA_START * count + count - 1) + state) * width
             moved = permute(load(edges, at), load(table, UPPER_LANE * width))
             last = load(table, LAST_LANES * width) > 0
@@ -158,8 +169,12 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
         final: HostArray,
         table: HostArray,
         alphas: HostArray,
+        upcoming: HostArray,
     ) -> None:
-        """Write the extrinsic values of systematic plus a-priori ``x`` and parity ``y``."""
+        """Write the extrinsic values of systematic plus a-priori ``x`` and parity ``y``.
+
+        Meanwhile it fetches a float of ``upcoming`` into the cache for every two values of ``x``.
+        """
         count = edges.shape[1]
         length = len(x) // (count * width)
         train(x, y, length, training, edges)
@@ -170,15 +185,16 @@ def constituent(exact: bool) -> tuple[Callable[..., None], Callable[..., None]]:
             for stage in range(length):
                 put(alphas, stage, alpha)
                 at = first + stage * width
-                alpha = level(forward(alpha, load(x, at), load(y, at)))
+                alpha = forward(alpha, load(x, at), load(y, at))
             put(alphas, length, alpha)
             beta = get(edges, BETA_START * count + part)
             for high, low in ((length, training), (training, np.int64(0))):
                 for stage in range(high - 1, low - 1, -1):
                     at = first + stage * width
                     parity = load(y, at)
+                    prefetch(upcoming, min(at // 2, len(upcoming)))
                     store(out, at, extrinsic(get(alphas, stage), beta, parity))
-                    beta = level(backward(beta, load(x, at), parity))
+                    beta = backward(beta, load(x, at), parity)
                 if remember and low == training:
                     put(edges, ALPHA * count + part, get(alphas, length - training))
                     put(edges, BETA * count + part, beta)
