@@ -70,6 +70,26 @@ def test_harq_keeps_the_code_blocks_that_passed(backend, schedule):
     assert first.block_crc_ok.tolist() == [True, False]
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("payload_bits", "coded_bits"), [(1, 5000), (1001, 700), (40_000, 150_000)]
+)
+def test_the_buffer_holds_what_the_reference_adds_up(fast_backend, payload_bits, coded_bits):
+    rng, held = np.random.default_rng(3), []
+    llrs = rng.integers(-9, 9, (3, coded_bits)).astype(np.float32)
+    llrs[rng.random(llrs.shape) < 0.02] = np.inf
+    llrs *= rng.choice([-1, 1], llrs.shape)
+    for name in ("reference", fast_backend):
+        receiver = turbo.TransportDecoder(iterations=1, backend=name, threads=3)
+        harq = turbo.HarqBuffer()
+        for version, llr in enumerate(llrs):
+            sizes = {"payload_bits": payload_bits, "coded_bits": coded_bits, "bits_per_symbol": 1}
+            receiver.decode(llr, turbo.Grant(**sizes, redundancy_version=version), harq)
+        held.append(pickle.loads(pickle.dumps(harq))._memory.soft)
+    assert not np.isnan(held[0]).any()
+    np.testing.assert_array_equal(held[1], held[0])
+
+
 def test_a_weak_transmission_still_counts_beside_a_strong_one(backend):
     weak = turbo.Grant(payload_bits=2216, coded_bits=6000, bits_per_symbol=2)
     strong = dataclasses.replace(weak, coded_bits=2400, redundancy_version=2)

@@ -62,6 +62,9 @@ def holding(harqs: Iterable[HarqBuffer | None]) -> Iterator[None]:
     used = [checks.instance("harq", harq, HarqBuffer) for harq in harqs if harq is not None]
     if len(set(used)) < len(used):
         raise InputError("harqs holds one HarqBuffer twice; decode those two in turn")
+    if not used:
+        yield
+        return
     with contextlib.ExitStack() as stack:
         for harq in sorted(used, key=id):
             stack.enter_context(harq._lock)

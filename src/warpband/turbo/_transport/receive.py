@@ -14,7 +14,6 @@ from warpband.turbo._decoder import checked_scale, nan_refusal
 from warpband.turbo._decoding._engines import engine_for
 from warpband.turbo._decoding._plan import ALGORITHMS, MAX_ITERATIONS, Plan
 from warpband.turbo._schedule import Schedule, resolve
-from warpband.turbo._transport._host import HostChain
 from warpband.turbo._transport.grant import Grant, code_blocks
 from warpband.turbo._transport.harq import HarqBuffer, check_fits, holding
 from warpband.turbo._transport.jobs import Job, TransportBlock
@@ -60,13 +59,9 @@ class TransportDecoder:
         self._schedule = checks.instance("schedule", asked, Schedule)
         self._scale = checked_scale(llr_scale)
         self._placement = place(backend, threads, device, stream)
-        engine: Any = engine_for(self._placement)
+        engine = engine_for(self._placement)
         self._active = engine.active
-        self._chain: _Chain = HostChain(engine)
-        if self.backend == "cuda":
-            from warpband.turbo._transport._cuda import CudaChain
-
-            self._chain = CudaChain(engine)
+        self._chain = _chain_around(engine, self.backend)
         self._lock = turns()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -130,6 +125,20 @@ class TransportDecoder:
             check_fits(harq, grant)
         plans = _plans(grant, self._iterations, self._algorithm, self._schedule, self.backend)
         return Job(array, grant, harq, code_blocks(grant), plans)
+
+
+def _chain_around(engine: Any, backend: Backend) -> _Chain:
+    if backend == "cuda":
+        from warpband.turbo._transport._cuda import CudaChain
+
+        return CudaChain(engine)
+    if backend == "cpu":
+        from warpband.turbo._transport._cpu import CpuChain
+
+        return CpuChain(engine)
+    from warpband.turbo._transport._reference import ReferenceChain
+
+    return ReferenceChain(engine)
 
 
 @functools.lru_cache(maxsize=4096)

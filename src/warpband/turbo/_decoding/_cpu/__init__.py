@@ -25,25 +25,25 @@ _NO_LLRS = np.empty((0, 0), np.float32)
 
 class CpuEngine(HostEngine):
     def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._worker = functools.lru_cache(_LAYOUTS_KEPT * threads)(_Worker)
+        self.threads = threads
+        self.worker = functools.lru_cache(_LAYOUTS_KEPT * threads)(Worker)
 
     def fill(self, plan: Plan, llr: HostArray, scale: float, out: Output) -> None:
-        own = self._worker(plan, 0)
+        own = self.worker(plan, 0)
         if len(llr) <= own.grain:
             own.decode(llr, scale, out)
             return
 
         def work(number: int, start: int, stop: int) -> None:
-            worker = self._worker(plan, number)
+            worker = self.worker(plan, number)
             for first in range(start, stop, worker.step):
                 part = slice(first, min(first + worker.step, stop))
                 worker.decode(llr[part], scale, out.part(part))
 
-        split(work, len(llr), self._threads, own.grain)
+        split(work, len(llr), self.threads, own.grain)
 
 
-class _Worker:
+class Worker:
     """A plan's kernel, with the memory of the thread of this ``number``."""
 
     def __init__(self, plan: Plan, number: int) -> None:
