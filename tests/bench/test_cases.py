@@ -1,10 +1,11 @@
 import dataclasses
+import threading
 
 import numpy as np
 import pytest
 
 from warpband import BackendError, InputError, bench, dpd, prach, turbo
-from warpband.bench._measure import in_turns
+from warpband.bench._measure import in_turns, side_by_side
 from warpband.bench._memory import peak_memory
 
 SMALL = {"seconds": 0, "scale": 1e-3, "threads": 2}
@@ -12,7 +13,7 @@ BASELINES = {
     ("prach", "cpu"): {"NumPy chain", "one thread"},
     ("prach", "cuda"): {"cuFFT chain", "empty graph", "pinned transfer"},
     ("turbo", "cuda"): {"pinned input"},
-    ("trellis", "cpu"): {"one thread"},
+    ("trellis", "cpu"): {"one thread", "an object for each thread"},
     ("dpd", "cpu"): {"NumPy", "copy", "complex64"},
     ("dpd", "cuda"): {"paper's kernel", "copy", "two-way transfer", "complex64"},
 }
@@ -90,6 +91,18 @@ def test_rivals_take_turns_and_a_slow_one_sits_out():
     assert order == ["a", "slow", "b"] + ["a", "b"] * 4
     assert (a.calls, a.median_s, a.p99_s) == (15, 0.001, 0.003)
     assert (slow.median_s, b.median_s) == (9.0, 0.002)
+
+
+def test_calls_side_by_side_run_at_once_and_a_failure_ends_all():
+    arrived = [threading.Event(), threading.Event()]
+
+    def meet(own):
+        arrived[own].set()
+        assert arrived[1 - own].wait(60)
+
+    assert side_by_side([lambda: meet(0), lambda: meet(1)])(0)[0] > 0
+    with pytest.raises(ZeroDivisionError):
+        side_by_side([lambda: None, lambda: 1 / 0])(3600)
 
 
 def test_peak_memory_counts_what_was_freed_again():

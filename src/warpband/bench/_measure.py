@@ -1,8 +1,10 @@
 """Timing: one call at a time by the wall clock, or queued back to back by the GPU's."""
 
 import itertools
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +40,30 @@ def waited(call: Call) -> Timer:
             call()
             times.append(time.perf_counter() - start)
         return times
+
+    return timer
+
+
+def side_by_side(calls: Sequence[Call]) -> Timer:
+    """For calls in a thread each: the time from one result to the next, while all are busy."""
+
+    def timer(seconds: float) -> list[float]:
+        spent: list[list[float]] = [[] for _ in calls]
+        enough, end = threading.Event(), time.perf_counter() + seconds
+
+        def repeat(call: Call, times: list[float]) -> None:
+            try:
+                while not enough.is_set():
+                    (taken,) = waited(call)(0)
+                    times += [taken] * (not enough.is_set())
+                    if time.perf_counter() >= end and all(spent):
+                        break
+            finally:
+                enough.set()
+
+        with ThreadPoolExecutor(len(calls)) as pool:
+            list(pool.map(repeat, calls, spent))
+        return [1 / sum(len(times) / sum(times) for times in spent)]
 
     return timer
 

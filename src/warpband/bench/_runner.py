@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from warpband._runtime import checks
 from warpband._runtime.backend import place
 from warpband._runtime.errors import BackendError
 from warpband.bench._case import Case, Rival, Setup, WrongResultError, timer_for
-from warpband.bench._measure import in_turns
+from warpband.bench._measure import in_turns, side_by_side
 from warpband.bench._memory import Peak, peak_memory
 from warpband.bench._peers import Peer
 from warpband.bench._results import Comparison, Group, Row
@@ -84,12 +85,23 @@ def _plan(
         return
     for count in sorted({2, threads}) if setup.backend == "cpu" and threads > 1 else ():
         many, factor = replace(setup, threads=count), min(count, _LARGEST_FACTOR)
-        for case in pairs(block.batched(many, factor), "one thread", block.batched(setup, factor)):
-            yield "threads", many, replace(case, name=f"{case.name}, {count} threads")
+        paired = pairs(block.batched(many, factor), "one thread", block.batched(setup, factor))
+        for case, share in zip(paired, block.batched(setup, 1), strict=True):
+            rivals = {"an object for each thread": functools.partial(_apart, share, count)}
+            yield (
+                "threads",
+                many,
+                replace(case, name=f"{case.name}, {count} threads", rivals=rivals),
+            )
     for case in pairs(block.batched(setup, _GROWTH), "a tenth of it", block.batched(setup, 1)):
         yield "growth", setup, case
     for case in block.sweep(setup) if sweeps and hasattr(block, "sweep") else ():
         yield "sweep", setup, case
+
+
+def _apart(case: Case, threads: int) -> Rival:
+    """What the machine gives threads that share no work and never wait for each other."""
+    return Rival("ceiling", side_by_side([case.build() for _ in range(threads)]), case.work)
 
 
 def _row(
