@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from warpband import prach
 from warpband._runtime.arrays import BFLOAT16
 from warpband._runtime.cuda import cp
@@ -36,7 +38,9 @@ class Cell:
         self.detector = prach.Detector(config, ports=ports, **settings)
         self.detector.warmup()
         self.input = self.detector.input_buffer(BFLOAT16)
-        self.input[...] = prach.preamble(config, config.preambles[0]).view("f4").reshape(-1, 2)
+        # Without noise, the detector would leave out its search for further UEs.
+        sent = prach.preamble(config, config.preambles[0]).view("f4").reshape(-1, 2)
+        self.input[...] = sent + np.random.default_rng(0).normal(0, sent.std(), self.input.shape)
         self.input_bytes = self.input.reshape(-1).view("u1").data
         self._example = bytes(self.input_bytes)
         self.rehearse()

@@ -17,9 +17,8 @@ from warpband.service._segments import Bell, Channel, path_of
 
 _CHORES_S = 1.0
 _CHORES_GRACE_S = 0.25  # Above the longest PRACH period, so that chores follow an answer.
-# Caches and the GPU go cold within milliseconds, so a polling server rehearses this often...
-_REHEARSAL_GAP_S = 5e-4
-_REHEARSAL_SHARE = 0.05  # ...unless that would take more than this share of its time.
+_REHEARSAL_GAP_S = 2e-4  # On a shared host, a polling core's caches go cold within a millisecond.
+_LONG_REHEARSAL_S = 4e-4
 
 _log = logging.getLogger("warpband.service")
 
@@ -146,7 +145,7 @@ class Loop:
             self._set_asleep(True)
         elif self._latest:
             self._latest.rehearse()
-            self._poll_for(max(_REHEARSAL_GAP_S, (time.monotonic() - now) / _REHEARSAL_SHARE))
+            self._poll_for(_gap_after(time.monotonic() - now))
 
     def _set_asleep(self, asleep: bool) -> None:
         if asleep != self._asleep:
@@ -196,6 +195,14 @@ class Loop:
 
     def _row(self, index: int) -> Any:
         return self._state[poll.ROWS + poll.ROW_SIZE * index :][: poll.ROW_SIZE]
+
+
+def _gap_after(rehearsal_s: float) -> float:
+    """An occasion may have to wait for a rehearsal, so those get a bounded share of the time.
+
+    For short ones it is generous: a cold rehearsal is slow, and a longer gap would keep it cold.
+    """
+    return max(_REHEARSAL_GAP_S, rehearsal_s * (4 if rehearsal_s < _LONG_REHEARSAL_S else 19))
 
 
 def _run_on(cores: set[int]) -> None:
