@@ -22,7 +22,7 @@ def encode(bits: Any) -> Array:
     block = arrays.bits("bits", bits)
     size, xp = checked_size("the last axis of bits", block.shape[-1]), arrays.namespace(block)
     first, first_tail = _constituent(block)
-    second, second_tail = _constituent(block[..., xp.asarray(permutation(size))])
+    second, second_tail = _constituent(block.take(xp.asarray(permutation(size)), axis=-1))
     tail = xp.concatenate([first_tail, second_tail], axis=-1).reshape(*block.shape[:-1], 4, 3)
     return xp.concatenate([xp.stack([block, first, second], -2), tail.swapaxes(-1, -2)], axis=-1)
 
@@ -31,16 +31,16 @@ def _constituent(bits: Array) -> tuple[Array, Array]:
     """The parity, and the tail as x, z, x, z, x, z.
 
     The feedback 1 / (1 + D^2 + D^3) equals (1 + D^2 + D^3 + D^4) / (1 + D^7): a short filter and a
-    running sum over every seventh bit, with no loop over the block.
+    running sum over every seventh bit, whose reach doubles with each pass.
     """
     xp, batch, size = arrays.namespace(bits), bits.shape[:-1], bits.shape[-1]
-    rows = -(-size // 7)
-    filtered = xp.zeros((*batch, 7 * rows), np.uint8)
-    for lag in (0, 2, 3, 4):
-        filtered[..., lag:size] ^= bits[..., : size - lag]
-    sums = xp.cumsum(filtered.reshape(*batch, rows, 7), axis=-2, dtype=np.uint8)
     register = xp.zeros((*batch, size + 6), np.uint8)  # Zeros before, and zeros in the tail.
-    register[..., 3:-3] = sums.reshape(*batch, 7 * rows)[..., :size] & 1
+    sums = register[..., 3:-3]
+    for lag in (0, 2, 3, 4):
+        sums[..., lag:] ^= bits[..., : size - lag]
+    for doublings in range((size // 7).bit_length()):
+        lag = 7 << doublings
+        sums[..., lag:] ^= sums[..., :-lag].copy()
     parity = register[..., 3:] ^ register[..., 2:-1] ^ register[..., :-3]
     tail_input = register[..., -5:-2] ^ register[..., -6:-3]
     return parity[..., :size], xp.stack([tail_input, parity[..., size:]], -1).reshape(*batch, 6)

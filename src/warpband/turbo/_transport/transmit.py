@@ -29,5 +29,5 @@ def encode_transport_block(payload: Any, grant: Grant) -> Array:
             parts.append(crc(parts[1], "crc24b"))
         streams = encode(xp.concatenate(parts, axis=-1)).reshape(*batch, 3 * (block.ring.size + 4))
         sent = np.resize(sending_order(block.ring), block.coded.stop - block.coded.start)
-        coded.append(streams[..., xp.asarray(sent)])
+        coded.append(streams.take(xp.asarray(sent), axis=-1))
     return xp.concatenate(coded, axis=-1)
