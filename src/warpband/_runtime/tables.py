@@ -1,10 +1,11 @@
 """Text tables as people save them: their encoding, delimiters and spellings of numbers."""
 
 import codecs
+import contextlib
 import csv
 import io
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import IO, NamedTuple
 
 from warpband._runtime.errors import InputError
@@ -12,6 +13,7 @@ from warpband._runtime.errors import InputError
 MAX_LINE = 1 << 26
 DELIMITERS = ";", "\t", ",", "|", " "
 
+_PASSAGE = 1 << 16
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\xa0": " ", "\u202f": " "})
 _COMMENT = re.compile(r"\"?(#(?![A-Z/0]{3,5}[!?]|N/?[AV]\b|##+([,;\t]|$))|%|//|!)")
 """Excel's #N/A and #DIV/0! are cells that went wrong, and no comments."""
@@ -30,26 +32,48 @@ class Line(NamedTuple):
         return bool(_COMMENT.match(self.text.lstrip()))
 
 
-def lines(file: IO[bytes]) -> Generator[Line, None, None]:
-    """The lines that are not empty, from UTF-8, UTF-16 or UTF-32, with any line ends."""
-    file.seek(0)
-    encoding = _encoding(file.read(4))
-    file.seek(0)
-    stream = io.TextIOWrapper(file, encoding, "replace")
-    try:
-        for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), 1):
-            if len(text) == MAX_LINE:
-                raise InputError(f"line {number} is longer than {MAX_LINE} characters")
+class Passage(NamedTuple):
+    """Whole lines as they stand in a file, and the number of the first."""
+
+    number: int
+    text: str
+
+    def lines(self) -> Iterator[Line]:
+        """Those that are not empty."""
+        for number, text in enumerate(self.text.split("\n"), self.number):
             if "\0" in text:
                 raise InputError(f"line {number} holds binary data, and not text")
             if not text.isascii():
                 text = text.translate(_PLAIN).replace("\ufeff", "").replace("\u200b", "")
             # A lone pair of quotes is how CSV writers tell an empty cell from an empty row.
-            if text.strip(' \t\n,;|"\x1a') or text.strip() == '""':
-                yield Line(number, text.rstrip("\n"))
+            if text.strip(' \t,;|"\x1a') or text.strip() == '""':
+                yield Line(number, text)
+
+
+def passages(file: IO[bytes]) -> Generator[Passage, None, None]:
+    """From UTF-8, UTF-16 or UTF-32, with any line ends."""
+    file.seek(0)
+    encoding = _encoding(file.read(4))
+    file.seek(0)
+    stream, number = io.TextIOWrapper(file, encoding, "replace"), 1
+    try:
+        while text := stream.read(_PASSAGE):
+            room, ends = MAX_LINE - len(text.rpartition("\n")[2]), text.count("\n")
+            rest = stream.readline(room)
+            if len(rest) == room:
+                raise InputError(f"line {number + ends} is longer than {MAX_LINE} characters")
+            yield Passage(number, text + rest)
+            number += ends + 1
     finally:
         if not file.closed:
             stream.detach()
+
+
+def lines(file: IO[bytes]) -> Generator[Line, None, None]:
+    """The lines that are not empty."""
+    with contextlib.closing(passages(file)) as opened:
+        for passage in opened:
+            yield from passage.lines()
 
 
 def _encoding(head: bytes) -> str:

@@ -17,6 +17,8 @@ from warpband.io._text import layout, numbers
 from warpband.io._text.layout import Table
 from warpband.io._variables import Variable, joined, stacked, transposed
 
+_CELLS_AT_ONCE = 1 << 16
+
 
 def source(request: Request) -> Source:
     table = layout.find(request)
@@ -95,7 +97,12 @@ def sink(description: Description) -> Iterator[_raw.Sink]:
 def write_rows(file: IO[bytes], path: Path, rows: HostArray) -> None:
     """With the digits that bring each value back exactly."""
     format = "%d" if rows.dtype.kind != "f" else "%.17g" if rows.itemsize > 4 else "%.9g"
-    np.savetxt(file, rows, format, _delimiter(path))
+    line = _delimiter(path).join([format] * rows.shape[1]) + "\n"
+    step = 1 + _CELLS_AT_ONCE // max(rows.shape[1], 1)
+    for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+        file.write(
+            (line * len(part) % tuple(part.ravel().tolist())).encode()
+        )  # Quicker than savetxt.
 
 
 def _delimiter(path: Path) -> str:

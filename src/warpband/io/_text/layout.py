@@ -5,12 +5,12 @@ import contextlib
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from warpband._runtime import tables
 from warpband._runtime.errors import InputError
-from warpband._runtime.tables import DELIMITERS, Line, cells, is_number
+from warpband._runtime.tables import DELIMITERS, Line, Passage, cells, is_number
 from warpband.io import _names
 from warpband.io._source import DTYPE, Request
 
@@ -31,8 +31,11 @@ class Table:
     width: int
     head: list[Row]
     """The first rows of data..."""
-    rest: Iterator[Row]
-    """...and the others."""
+    rest: list[Row]
+    """...further ones..."""
+    later: Iterator[Passage]
+    """...and the text of the others."""
+    delimiter: str
     turned: list[int] | None = None
     """Of a table that lies on its side: the line that each column comes from."""
     indexed: bool = False
@@ -42,6 +45,9 @@ class Table:
         """Its cells in the first rows."""
         return [row[k] if k < len(row) else "" for _, row in self.head]
 
+    def rows_in(self, passage: Passage) -> list[Row]:
+        return _rows(passage.lines(), self.delimiter)
+
     def place(self, row: int, column: int) -> str:
         if self.turned:
             return f"line {self.turned[column]}, column {row}"
@@ -49,19 +55,21 @@ class Table:
 
 
 def find(request: Request) -> Table:
-    opened = request.resources.enter_context(contextlib.closing(tables.lines(request.open())))
-    lines = _of_one_variable(opened)
-    probe, size = [], 0
-    for line in lines:
-        probe.append(line)
-        size += len(line.text)
-        if len(probe) == _PROBE_LINES or size > _PROBE_CHARACTERS:
+    opened = request.resources.enter_context(contextlib.closing(tables.passages(request.open())))
+    later = _of_one_variable(opened)
+    read: list[Line] = []
+    size = 0
+    for passage in later:
+        more = list(passage.lines())
+        read, size = read + more, size + sum(len(line.text) for line in more)
+        if len(read) >= _PROBE_LINES or size > _PROBE_CHARACTERS:
             break
+    probe, rest = read[:_PROBE_LINES], read[_PROBE_LINES:]
     voters = [line for line in probe if not line.is_comment][-_VOTERS:]
     delimiter = max(DELIMITERS, key=lambda each: _score(voters, each))
-    table = _split(probe, lines, delimiter)
+    table = _split(probe, rest, later, delimiter)
     if delimiter == "," and table.width <= 2 and _has_decimal_commas(probe, table, request):
-        table = _split(probe, lines, ";")
+        table = _split(probe, rest, later, ";")
     if table.names is not None:
         return table
     if _has_numbers_for_names(table, request):
@@ -69,18 +77,23 @@ def find(request: Request) -> Table:
     return _turned(table) if _names.pairs(table.column(0)) else table
 
 
-def _of_one_variable(lines: Iterator[Line]) -> Iterator[Line]:
+def _of_one_variable(passages: Iterator[Passage]) -> Iterator[Passage]:
     """Octave saves text by default, even as .mat, with only comments between its variables."""
     is_octave, variables = False, 0
-    for line in lines:
-        is_octave |= line.text.startswith("# Created by Octave")
-        variables += is_octave and line.text.startswith("# name: ")
-        if variables > 1:
-            raise InputError(
-                f"it is Octave's text format, and line {line.number} begins a second variable; "
-                "save it with the option -v7, or save one variable"
-            )
-        yield line
+    for passage in passages:
+        for line in passage.lines() if "#" in passage.text else ():
+            is_octave |= line.text.startswith("# Created by Octave")
+            variables += is_octave and line.text.startswith("# name: ")
+            if variables > 1:
+                raise InputError(
+                    f"it is Octave's text format, and line {line.number} begins a second variable; "
+                    "save it with the option -v7, or save one variable"
+                )
+        yield passage
+
+
+def _rows(lines: Iterable[Line], delimiter: str) -> list[Row]:
+    return [(line.number, cells(line.text, delimiter)) for line in lines if not line.is_comment]
 
 
 def _score(voters: list[Line], delimiter: str) -> tuple[int, int]:
@@ -90,9 +103,8 @@ def _score(voters: list[Line], delimiter: str) -> tuple[int, int]:
     return sum(bool(row) and all(row) for row in flags), sum(map(sum, flags))
 
 
-def _split(probe: list[Line], later: Iterator[Line], delimiter: str) -> Table:
-    rest = ((line.number, cells(line.text, delimiter)) for line in later if not line.is_comment)
-    rows = [(line.number, cells(line.text, delimiter)) for line in probe if not line.is_comment]
+def _split(probe: list[Line], rest: list[Line], later: Iterator[Passage], delimiter: str) -> Table:
+    rows, others = _rows(probe, delimiter), (_rows(rest, delimiter), later, delimiter)
     kinds = [tuple(map(is_number, row)) for _, row in rows]
     usual = collections.Counter([kind for kind in kinds if any(kind)][: -_VOTERS - 1 : -1])
     if not usual:
@@ -107,12 +119,12 @@ def _split(probe: list[Line], later: Iterator[Line], delimiter: str) -> Table:
         sure = line.number == nearest and (delimiter != " " or len(names) == 2)
         if _names.pairs(names) and (len(names) == len(pattern) or sure):
             below = [row for row in rows if row[0] > line.number]
-            return Table(names, len(names), below[_is_units(below[0][1]) :], rest)
+            return Table(names, len(names), below[_is_units(below[0][1]) :], *others)
     while first and _is_damaged(rows[first - 1][1], pattern):
         first -= 1
     above = [line for line in above if line.number < rows[first][0]]
     header = _other_header(above[-1], rows[first][0], delimiter, len(pattern)) if above else None
-    return Table(header, len(header or pattern), rows[first:], rest)
+    return Table(header, len(header or pattern), rows[first:], *others)
 
 
 def _names_in(line: Line, delimiter: str, width: int) -> list[str]:
@@ -189,9 +201,11 @@ def _has_numbers_for_names(table: Table, request: Request) -> bool:
 
 def _turned(table: Table) -> Table:
     """Rows that begin with I and Q are the columns of a table with that header."""
-    numbers, rows = zip(*table.head, *table.rest, strict=True)
+    later = itertools.chain.from_iterable(map(table.rows_in, table.later))
+    numbers, rows = zip(*table.head, *table.rest, *later, strict=True)
     names, *data = map(list, itertools.zip_longest(*rows, fillvalue=""))
     if not data:
         raise InputError("it has rows named I and Q, but no numbers beside the names")
     turned = list(enumerate(data, 2))
-    return Table(names, len(names), turned[:_PROBE_LINES], iter(turned[_PROBE_LINES:]), [*numbers])
+    head, rest = turned[:_PROBE_LINES], turned[_PROBE_LINES:]
+    return replace(table, names=names, width=len(names), head=head, rest=rest, turned=[*numbers])

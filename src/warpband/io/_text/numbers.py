@@ -5,7 +5,7 @@ import itertools
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -25,14 +25,32 @@ def parse(request: Request, table: Table, columns: list[int], counters: list[int
     spool = request.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     mark = _decimal_mark([row[k] for _, row in table.head for k in columns if k < len(row)])
     checked = [_Counter(table, k) for k in counters if re.search(r"\d", table.column(k)[0])]
-    rows, length, is_complex = _rows(request, table), 0, False
-    while batch := list(itertools.islice(rows, 1 + _BATCH_CELLS // table.width)):
-        values = _values(table, batch, columns, mark)
-        for counter in checked:
-            counter.check(batch)
+    gaps, length, is_complex = _Gaps(request, table), 0, False
+
+    def keep(values: HostArray) -> None:
+        nonlocal length, is_complex
         is_complex |= values.dtype.kind == "c"
         spool.write(values.astype(complex).tobytes())
-        length += len(batch)
+        length += len(values)
+
+    def cell_by_cell(rows: list[Row]) -> None:
+        step = 1 + _BATCH_CELLS // table.width
+        for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
+            keep(_values(table, batch, columns, mark))
+            gaps.check([line for line, _ in batch])
+            for counter in checked:
+                counter.check(batch)
+
+    cell_by_cell(table.head + table.rest)
+    for passage in table.later:
+        plain = _plain_matrix(table, passage.text, mark, is_complex)
+        if plain is None or not all(counter.admits(plain) for counter in checked):
+            cell_by_cell(table.rows_in(passage))
+            continue
+        keep(plain[:, columns])
+        gaps.check(range(passage.number, passage.number + len(plain)))
+        for counter in checked:
+            counter.skip(plain)
     spool.flush()
     stored = mapped(spool, np.dtype(complex), (length, len(columns)))
     return stored if is_complex else replace(stored, take=lambda index: stored.take(index).real)
@@ -54,23 +72,24 @@ def rises_evenly(cells: list[str]) -> bool:
     return False
 
 
-def _rows(request: Request, table: Table) -> Iterator[Row]:
+class _Gaps:
     """In one column, a spreadsheet saves an empty cell and an empty row alike."""
-    rows = itertools.chain(table.head, table.rest)
-    if table.width == 1:
-        step = min((b - a for (a, _), (b, _) in itertools.pairwise(table.head)), default=1)
-        due = table.head[0][0]
-        for row in rows:
-            yield row
-            if row[0] > due:
+
+    def __init__(self, request: Request, table: Table) -> None:
+        self._path, self._watching, self._due = request.path, table.width == 1, table.head[0][0]
+        self._step = min((b - a for (a, _), (b, _) in itertools.pairwise(table.head)), default=1)
+
+    def check(self, lines: Iterable[int]) -> None:
+        for line in lines if self._watching else ():
+            if line > self._due:
                 message = (
-                    f"line {due} of {request.path} is an empty cell, an empty row or a comment; "
-                    "such lines are skipped, so fill it if a value is missing there"
+                    f"line {self._due} of {self._path} is an empty cell, an empty row or a "
+                    "comment; such lines are skipped, so fill it if a value is missing there"
                 )
                 warnings.warn(message, stacklevel=1)
-                break
-            due = row[0] + step
-    yield from rows
+                self._watching = False
+                return
+            self._due = line + self._step
 
 
 class _Counter:
@@ -92,6 +111,16 @@ class _Counter:
                     f"columns with {VARIABLE} to read it anyway"
                 )
 
+    def admits(self, matrix: HostArray) -> bool:
+        """Whether ``check`` would pass these rows."""
+        column = matrix[:, self._column]
+        values = np.r_[self._last, column.real]
+        follows = values[1:] == values[:-1] + 1 if self._counts else values[1:] >= values[:-1]
+        return bool(follows.all() and not column.imag.any())
+
+    def skip(self, matrix: HostArray) -> None:
+        self._last = float(matrix[-1, self._column].real)
+
     def _continues(self, cell: str) -> bool:
         try:
             last, self._last = self._last, float(cell.replace(",", "."))
@@ -109,6 +138,23 @@ def _decimal_mark(cells: list[str]) -> str:
             "without thousands separators"
         )
     return "," if 2 * sum("," in cell for cell in marked) > len(marked) else "."
+
+
+def _plain_matrix(table: Table, text: str, mark: str, is_complex: bool) -> HostArray | None:
+    """All columns at once, if every line is a full row of bare numbers."""
+    allowed = f"0123456789eE+- \n{table.delimiter}{mark}{'ij' * is_complex}".encode()
+    if text.encode().translate(None, allowed) or table.delimiter == mark:
+        return None
+    bare = text.replace(f"{table.delimiter}\n", "\n").replace(mark, ".").replace("i", "j")
+    lines = bare.removesuffix("\n").split("\n")
+    if not lines[0].strip():
+        return None
+    with contextlib.suppress(ValueError):
+        kind = complex if is_complex else float
+        matrix = np.loadtxt(lines, kind, delimiter=table.delimiter.strip(" ") or None, ndmin=2)
+        if matrix.shape == (len(lines), table.width):
+            return matrix
+    return None
 
 
 def _values(table: Table, batch: list[Row], columns: list[int], mark: str) -> HostArray:
