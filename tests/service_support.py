@@ -15,7 +15,7 @@ import numpy as np
 
 from prach_support import occasion, ue
 from warpband import prach, service
-from warpband._runtime.arrays import BFLOAT16
+from warpband._runtime.arrays import bfloat16
 from warpband.service import _layout as layout
 from warpband.service._segments import FOLDER, path_of
 
@@ -26,7 +26,7 @@ STRICT = "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-pedantic", "-Werror"
 
 
 def pairs(values):
-    return np.stack([values.real, values.imag], axis=-1).astype(BFLOAT16)
+    return np.stack([values.real, values.imag], axis=-1).astype(bfloat16())
 
 
 def fields(config, ports):

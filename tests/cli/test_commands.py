@@ -70,6 +70,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "scipy", "cupy"}
 
 
+def test_only_prach_waits_for_bfloat16():
+    blocks = "turbo, trellis, dpd, io, channel"
+    code = f"import sys; from warpband import {blocks}; sys.exit('ml_dtypes' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
 def commands(group=cli.app, above=""):
     for command in group.registered_commands:
         yield f"{above}{command.name or command.callback.__name__}"

@@ -4,7 +4,6 @@ import math
 import sys
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,12 +15,23 @@ HostArray: TypeAlias = NDArray[Any]
 Array: TypeAlias = Any
 """A NumPy array, or a CuPy array (which has no type stubs)."""
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INT16_FULL_SCALE = 32768
 MAX_VALUES = 1 << 33
 """In any one array that comes in."""
 MAX_AXES = 16
 _DLPACK_GPU_MEMORY = (2, 13)  # kDLCUDA, kDLCUDAManaged
+
+
+def bfloat16() -> np.dtype[Any]:
+    """Its package can take over a second to import, so only what needs the type pays for that."""
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" and dtype == bfloat16()
 
 
 def on_gpu(value: object) -> bool:
@@ -52,7 +62,7 @@ def intake(name: str, value: Any, kinds: str = "iufc") -> Array:
     if not 0 < array.size <= MAX_VALUES or array.ndim > MAX_AXES:
         limit_size(name, array.shape)
     dtype = array.dtype
-    if dtype.kind not in kinds and not (dtype == BFLOAT16 and "f" in kinds):
+    if dtype.kind not in kinds and not (is_bfloat16(dtype) and "f" in kinds):
         if array.size == 0 and dtype.kind == "f":  # An empty list arrives as float64.
             return array.astype(f"{kinds[0]}8" if kinds[0] != "b" else bool)
         wanted = "complex" if kinds == "c" else "real" if "f" in kinds else "whole"
@@ -104,7 +114,7 @@ def _from_host(name: str, value: Any) -> HostArray:
     limit_size(name, promised_shape(value))
     torch = sys.modules.get("torch")
     if torch is not None and getattr(value, "dtype", None) is torch.bfloat16:
-        return np.asarray(np.asarray(value.view(torch.int16)).view(BFLOAT16))
+        return np.asarray(np.asarray(value.view(torch.int16)).view(bfloat16()))
     try:
         return np.asarray(value)
     except (TypeError, ValueError) as error:

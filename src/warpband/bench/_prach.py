@@ -12,7 +12,7 @@ import numpy as np
 
 from warpband import channel, prach
 from warpband._runtime import arrays
-from warpband._runtime.arrays import BFLOAT16, HostArray
+from warpband._runtime.arrays import HostArray, bfloat16
 from warpband._runtime.words import counted
 from warpband.bench import _ceilings
 from warpband.bench._baselines import prach as plain
@@ -80,7 +80,7 @@ def _occasions(
     rows = np.stack([prach.preamble(config, index) * late for index in sent.tolist()])
     shape = (count, ports, config.symbols, config.length)
     received = channel.awgn(np.broadcast_to(rows[:, None, None], shape), snr_db=snr_db, seed=1)
-    return sent, np.stack([received.real, received.imag], axis=-1).astype(BFLOAT16)
+    return sent, np.stack([received.real, received.imag], axis=-1).astype(bfloat16())
 
 
 def _single(
@@ -91,7 +91,7 @@ def _single(
 
     def build() -> Call:
         detector = prach.Detector(config, ports=ports, **setup.options)
-        occasion = detector.input_buffer(BFLOAT16) if in_place else np.empty_like(occasions[0])
+        occasion = detector.input_buffer(bfloat16()) if in_place else np.empty_like(occasions[0])
         occasion[...] = occasions[0]
         return functools.partial(detector.detect, occasion)
 
@@ -127,7 +127,7 @@ def _batch(setup: Setup, count: int, data: Data) -> Case:
     preambles, distinct = setup.kept(_occasions, config, 1, _DISTINCT_OCCASIONS)
     sent = repeated(preambles, count)
     words = placed(repeated(placed(distinct.view(np.int16), setup.home), count), data)
-    occasions = words.view(BFLOAT16)
+    occasions = words.view(bfloat16())
     name, settings = _described(config, 1)
 
     def build() -> Call:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from warpband import prach
-from warpband._runtime.arrays import BFLOAT16
+from warpband._runtime.arrays import bfloat16
 from warpband._runtime.cuda import cp
 from warpband.prach._stats import WINDOW, latency_figures
 from warpband.service import _layout as layout
@@ -37,7 +37,7 @@ class Cell:
             settings = settings | {"stream": stream}
         self.detector = prach.Detector(config, ports=ports, **settings)
         self.detector.warmup()
-        self.input = self.detector.input_buffer(BFLOAT16)
+        self.input = self.detector.input_buffer(bfloat16())
         # Without noise, the detector would leave out its search for further UEs.
         sent = prach.preamble(config, config.preambles[0]).view("f4").reshape(-1, 2)
         self.input[...] = sent + np.random.default_rng(0).normal(0, sent.std(), self.input.shape)

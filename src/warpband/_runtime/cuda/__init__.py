@@ -25,6 +25,7 @@ class _LazyCupy:
             raise AttributeError(name)
         if "cupy" not in sys.modules and importlib.util.find_spec("cupy"):
             _do_without_a_closed_cache()
+            importlib.import_module("ml_dtypes")  # CuPy's bfloat16 is this package's.
         value = getattr(importlib.import_module("cupy"), name)
         setattr(self, name, value)
         return value

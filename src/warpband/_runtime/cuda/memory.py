@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from warpband._runtime import checks
-from warpband._runtime.arrays import BFLOAT16, Array, HostArray, checked_shape
+from warpband._runtime.arrays import Array, HostArray, bfloat16, checked_shape, is_bfloat16
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import lacks_memory
 from warpband._runtime.cuda.probe import probe
@@ -37,7 +37,8 @@ def pinned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
 
 def _numeric(dtype: DTypeLike) -> np.dtype[Any]:
     with contextlib.suppress(TypeError, ValueError):
-        if (found := np.dtype(dtype)).kind in "biufc" or found == BFLOAT16:
+        found = bfloat16() if str(dtype) == "bfloat16" else np.dtype(dtype)
+        if found.kind in "biufc" or is_bfloat16(found):
             return found
     raise checks.refusal("dtype", dtype, "a type of numbers")
 

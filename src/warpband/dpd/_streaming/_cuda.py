@@ -194,7 +194,7 @@ class Engine:
         return Pipeline(self._gpu)
 
     def _run_from_host(self, rows: HostArray, out: HostArray) -> None:
-        if rows.dtype == arrays.BFLOAT16 or rows.dtype.char in "gG":  # Not types of CuPy's own.
+        if arrays.is_bfloat16(rows.dtype) or rows.dtype.char in "gG":  # Not types of CuPy's own.
             rows = _samples.decode(rows, np.complex64)
         step = max(_PIECE_SAMPLES // len(rows) // 1024, 1) * 1024
         starts = range(0, rows.shape[1], step)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpband._runtime.arrays import BFLOAT16, HostArray, read_only
+from warpband._runtime.arrays import HostArray, bfloat16, read_only
 from warpband.prach._config import Config
 from warpband.prach._detection._thresholds import thresholds
 from warpband.prach._fronthaul.packing import BLOCK_SUBCARRIERS, Packing
@@ -17,7 +17,7 @@ MAX_ROWS = 4 * MAX_PORTS
 MAX_PATHS = 96
 MAX_TRANSFORM = 16384
 
-SAMPLE_TYPES = (np.dtype(np.complex64), BFLOAT16, np.dtype(np.float16), np.dtype(np.int16))
+SAMPLE_TYPES = (np.dtype(np.complex64), bfloat16(), np.dtype(np.float16), np.dtype(np.int16))
 """All but the first are I/Q pairs."""
 PACKINGS = tuple(
     Packing(bits=bits, block_floating_point=exponent, first_subcarrier=first)
