@@ -2,6 +2,7 @@ import os
 import tracemalloc
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.io
@@ -165,3 +166,12 @@ def test_arrays_keep_their_shape_and_scale(tmp_path, suffix):
     np.testing.assert_array_equal(found, llr.ravel() if suffix[-1].isdigit() else llr)
     with pytest.raises(InputError, match="whole and in range"):
         io.write_array(tmp_path / "a.u8", llr)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npy", "npz", "mat", "f32"])
+def test_bfloat16_keeps_its_fractions(tmp_path, suffix):
+    values = [0.5, -1.75, 2.5]
+    io.write_array(tmp_path / f"a.{suffix}", np.array(values, ml_dtypes.bfloat16))
+    assert io.read_array(tmp_path / f"a.{suffix}").ravel().tolist() == values
+    io.write(tmp_path / f"b.{suffix}", io.Recording(np.array(values, ml_dtypes.bfloat16)))
+    assert io.read(tmp_path / f"b.{suffix}").samples.tolist() == [values]

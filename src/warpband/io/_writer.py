@@ -130,6 +130,8 @@ def write_array(path: PathLike, values: Any, *, variable: str = "values") -> Non
     format, raw = _formats.in_name(name), _formats.type_in_name(name)
     kinds = "biuf" if format in ("text", "raw") else "biufc"
     array = arrays.to_host(arrays.intake("values", values, kinds))
+    if arrays.is_bfloat16(array.dtype):  # No format has the type, and float32 holds it exactly.
+        array = array.astype(np.float32)
     if format in (None, "sigmf") or (format == "raw" and (raw is None or raw.is_complex)):
         raise InputError(
             f"the name {path} must end in .npy, .npz, .mat, .csv, .txt, or a real type such as .f32"
