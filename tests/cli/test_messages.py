@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import docs_support
+from warpband import io
 
 CELL = "--format B4 --spacing 30e3 --root 0 --zcz 0"
 GENERATE = f"prach generate -o out.cf32 {CELL} --preamble 7 --sample-rate 30.72e6"
@@ -35,6 +37,7 @@ def refusal(run, folder, monkeypatch):
         (f"{GENERATE} --root=-1", "--root must be"),
         (f"{GENERATE} --spacing 1e3", "--spacing (of the PRACH"),
         (f"{GENERATE} --length 839", "--length of format B4 must be"),
+        (f"{GENERATE} --restricted-set A", "--restricted-set exists only"),
         (f"{GENERATE} --period 0", "--period must be"),
         (f"{GENERATE} --output-dtype cf33", "--output-dtype must be"),
         (f"{DETECT} --uplink-spacing 0", "--uplink-spacing must be"),
@@ -68,3 +71,9 @@ def test_values_and_file_names_that_look_like_keywords_stay(refusal, folder):
     assert refusal("dpd fit channels out.csv --dtype rf32 --order 3 --taps 1").startswith(
         "channels must hold I and Q"
     )
+
+
+def test_no_option_is_blamed_for_what_a_file_states(refusal, folder):
+    io.write(folder / "odd.sigmf-meta", io.Recording(np.ones(9999, complex), 1_000_001))
+    error = refusal("prach detect odd.sigmf-meta --format 0 --root 0 --zcz 12")
+    assert ("1000001" in error, "--sample-rate" in error) == (True, False)

@@ -8,22 +8,28 @@ import typer
 
 from warpband.cli._groups import flag
 
-_REFUSAL = re.compile(r"(?P<name>\w+)(?P<rule>(?: \(.*?| of .*?)? must .*?)(?=, got |$)")
+_REFUSAL = re.compile(r"(?P<name>\w+)(?P<rule> .*?)(?=, got |$)")
+_KEYWORD = re.compile(r"(?<= )[a-z]+(_[a-z]+)+(?=[ ,;)]|$)")
 
 
 def with_options(message: str, app: typer.Typer, words: Sequence[str]) -> str:
-    """``message`` for someone who typed ``words``. File names and values stay as they are."""
+    """``message`` for someone who typed ``words``, if it refuses one of their options.
+
+    A value may also come from a file, and then no option is to blame. File names stay as they are.
+    """
     found = _REFUSAL.match(message)
     if not found or found["name"] in words:
         return message
     options, typed = _options(app, words), {word.partition("=")[0] for word in words}
 
     def option_for(keyword: str) -> str:
-        spellings = options.get(flag(re.sub("_(hz|s|db)$", "", keyword)), [keyword])
-        return next((each for each in spellings if each in typed), spellings[0])
+        spellings = options.get(flag(re.sub("_(hz|s|db)$", "", keyword)), [])
+        return next((each for each in spellings if each in typed), keyword)
 
-    rule = re.sub(r"\b[a-z]+(_[a-z]+)+\b", lambda keyword: option_for(keyword[0]), found["rule"])
-    return option_for(found["name"]) + rule + message[found.end() :]
+    if (name := option_for(found["name"])) == found["name"]:
+        return message
+    rule = _KEYWORD.sub(lambda keyword: option_for(keyword[0]), found["rule"])
+    return name + rule + message[found.end() :]
 
 
 def _options(app: typer.Typer, words: Sequence[str]) -> dict[str, list[str]]:

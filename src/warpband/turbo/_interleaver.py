@@ -60,7 +60,7 @@ def checked_size(name: str, value: object) -> int:
     if size not in _COEFFICIENTS:
         above = bisect.bisect(BLOCK_SIZES, size)
         raise InputError(
-            f"{name} must be one of turbo.BLOCK_SIZES, got {size}; the nearest are "
+            f"{name} must be one of LTE's block sizes, got {size}; the nearest are "
             f"{BLOCK_SIZES[above - 1]} and {BLOCK_SIZES[above]}"
         )
     return size

@@ -66,7 +66,7 @@ class Code:
         length = self.constraint_length
         if length is None:
             longest = max(*outputs, divisor or 0).bit_length()
-            name = "the bits in the longest of --generators and --feedback"
+            name = f"the bits in the longest of --generators{' and --feedback' * bool(loop)}"
             length = checks.integer(name, longest, *CONSTRAINT_LENGTHS)
         return trellis.ConvolutionalCode(
             generators=outputs,
