@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
+from numba.core.compiler_lock import global_compiler_lock
 
 import warpband
 from subjects_support import GRANT, SUBJECTS, assert_same
@@ -83,3 +84,11 @@ def test_decoders_take_turns_on_one_harq_buffer(fast_backend):
     sizes = together(work)
     assert sizes in ([488, 0, 488, 0], [0, 16, 0, 16])
     assert harq.transmissions == np.count_nonzero(sizes)
+
+
+def test_a_warm_decoder_does_not_wait_for_a_thread_that_compiles():
+    receiver = turbo.TransportDecoder(backend="cpu", threads=2)
+    receiver.warmup()
+    grant = turbo.Grant(payload_bits=50_000, coded_bits=90_000, bits_per_symbol=1)
+    with ThreadPoolExecutor(1) as pool, global_compiler_lock:
+        assert pool.submit(receiver.decode, np.ones(90_000), grant).result(60).crc_ok

@@ -202,7 +202,8 @@ def _gap_after(rehearsal_s: float) -> float:
 
     For short ones it is generous: a cold rehearsal is slow, and a longer gap would keep it cold.
     """
-    return max(_REHEARSAL_GAP_S, rehearsal_s * (4 if rehearsal_s < _LONG_REHEARSAL_S else 19))
+    share = 0.2 if rehearsal_s < _LONG_REHEARSAL_S else 0.05
+    return max(_REHEARSAL_GAP_S, rehearsal_s * (1 - share) / share)
 
 
 def _run_on(cores: set[int]) -> None:

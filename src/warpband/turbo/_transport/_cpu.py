@@ -14,6 +14,8 @@ from warpband.turbo._decoding._plan import Output, Plan
 from warpband.turbo._transport._host import Arrival, HostChain
 from warpband.turbo._transport.grant import FILLER, NOT_SENT, sending_order, turns
 
+_MARKS = -min(FILLER, NOT_SENT)  # Their values stand before the sums, so that a turn can find them.
+
 
 class CpuChain(HostChain):
     def __init__(self, engine: CpuEngine) -> None:
@@ -28,7 +30,7 @@ class CpuChain(HostChain):
 
         def work(number: int, start: int, stop: int) -> None:
             worker = self._engine.worker(plan, number)
-            scratch = self._scratch_of(number, (grain + 1) * values - FILLER)
+            scratch = self._scratch_of(number, (grain + 1) * values + _MARKS)
             soft, sums = scratch[: grain * values].reshape(grain, values), scratch[grain * values :]
             for first in range(start, stop, grain):
                 part = slice(first, min(first + grain, stop))
@@ -57,9 +59,9 @@ def _weights(doublings: int) -> HostArray:
 def _combine(
     llr: HostArray, turn: HostArray, lap: int, sums: HostArray, held: HostArray, out: HostArray
 ) -> None:
-    """``sums`` takes the laps' total by turn, from FILLER on."""
-    sums[0], sums[NOT_SENT - FILLER] = math.inf, 0  # A filler bit is known to be zero.
-    total = sums[-FILLER:]
+    """Add up the laps, and put each value in its place in ``out``, and into ``held``."""
+    sums[_MARKS + FILLER], sums[_MARKS + NOT_SENT] = math.inf, 0  # A filler is known to be zero.
+    total = sums[_MARKS:]
     for i in range(lap):
         total[i] = 0
     for start in range(0, len(llr), lap):
@@ -67,7 +69,7 @@ def _combine(
         for i in range(len(once)):
             total[i] += once[i]
     for i in range(len(out)):
-        out[i] = sums[np.uint64(turn[i] - FILLER)]
+        out[i] = sums[np.uint64(_MARKS + turn[i])]
     if len(held):
         for i in range(len(held)):
             value = held[i] + out[i]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,6 +22,9 @@ _LAYOUTS_KEPT = 64
 _UNUSED = tuple(read_only(np.empty(0, dtype)) for dtype in LLR_TYPES)
 _KINDS = {dtype: kind for kind, dtype in enumerate(LLR_TYPES)}
 _NO_LLRS = np.empty((0, 0), np.float32)
+
+_kernels: dict[bool, Callable[..., None]] = {}
+"""Every plan has the same types. Asking Numba again would wait for any thread that compiles."""
 
 
 class CpuEngine(HostEngine):
@@ -52,10 +56,13 @@ class Worker:
         self.grain = together * -(-_BITS_FOR_A_THREAD // bits)
         self.step = together * -(-_BITS_CONVERTED_AT_ONCE // bits)
         self._fixed = *_settings_and_tables(plan), _memory(plan)
-        example = Output.empty(np.empty(0), plan.size, _NO_LLRS.dtype)
-        self._kernel = entry_point(
-            iteration.decoder(plan.exact), _UNUSED, 1.0, *example, *self._fixed
-        )
+        if plan.exact not in _kernels:
+            # The input is declared read-only, and may then be writable or not.
+            example = _UNUSED, 1.0, *Output.empty(np.empty(0), plan.size, _NO_LLRS.dtype)
+            _kernels[plan.exact] = entry_point(
+                iteration.decoder(plan.exact), *example, *self._fixed
+            )
+        self._kernel = _kernels[plan.exact]
 
     def decode(self, llr: HostArray, scale: float, out: Output) -> None:
         if not (llr.dtype in _KINDS and llr.flags.aligned):

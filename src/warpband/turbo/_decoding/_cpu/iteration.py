@@ -41,7 +41,8 @@ def _unscaled(value: Vector, scaled: bool) -> Vector:
 
 @inline
 def _three_quarters(value: Vector, scaled: bool) -> Vector:
-    return multiply_fractions(value, 24576 if scaled else 32767)  # Exact for what is unscaled.
+    """Or the value itself, which a fraction of 32767 leaves alone up to a magnitude of 16383."""
+    return multiply_fractions(value, 24576 if scaled else 32767)
 
 
 @functools.cache
@@ -81,15 +82,19 @@ def decoder(exact: bool) -> Callable[..., None]:
         """Turn one decoder's extrinsic values into the other's input."""
         systematic, given, extrinsic = rows[SYSTEMATIC], rows[GIVEN], rows[EXTRINSIC]
         limit = EXTRINSIC_LIMIT * unit * (4 if scaled else 3) // 3
-        for row in range(len(row_of) if second else 0):
-            inner, natural = row * width, row_of[row] * width
-            value = weighted(vmax(vmin(load(extrinsic, inner), limit), -limit), scaled)
-            moved = reorder(value, load(lane_of, len(row_of) * width + inner))
-            store(given, natural, moved + load(systematic, natural))
-        for row in range(0 if second else len(row_of)):
-            inner, natural = row * width, row_of[row] * width
-            value = weighted(vmax(vmin(load(extrinsic, natural), limit), -limit), scaled)
-            store(given, inner, reorder(value + load(systematic, natural), load(lane_of, inner)))
+        if second:
+            for row in range(len(row_of)):
+                inner, natural = row * width, row_of[row] * width
+                value = weighted(vmax(vmin(load(extrinsic, inner), limit), -limit), scaled)
+                moved = reorder(value, load(lane_of, len(row_of) * width + inner))
+                store(given, natural, moved + load(systematic, natural))
+        else:
+            for row in range(len(row_of)):
+                inner, natural = row * width, row_of[row] * width
+                value = weighted(vmax(vmin(load(extrinsic, natural), limit), -limit), scaled)
+                store(
+                    given, inner, reorder(value + load(systematic, natural), load(lane_of, inner))
+                )
 
     @helper
     def conclude(
