@@ -13,7 +13,18 @@ import numpy as np
 from warpband._runtime import host
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.jit import inline, kernel
-from warpband._runtime.simd import Vector, load, splat, store, vmax, vmin
+from warpband._runtime.simd import (
+    Vector,
+    join,
+    load,
+    load_as,
+    splat,
+    store,
+    vmax,
+    vmin,
+    zip_high,
+    zip_low,
+)
 from warpband._runtime.threads import split
 from warpband.trellis._graph import Graph
 from warpband.trellis._soft import CERTAIN, LARGEST, SMALLEST, UNREACHABLE
@@ -26,7 +37,6 @@ NORMALISE_EVERY = 32  # Steps of the Viterbi algorithm.
 _STAGED_VALUES = 1 << 16  # They stay in the second-level cache until they are decoded.
 _BRANCHES_FOR_A_THREAD = 1 << 18
 _NODES_WORTH_KEEPING = 1 << 20  # Scratch for larger windows is freed after each call.
-_TILE = 128
 
 
 class Runner(abc.ABC):
@@ -66,9 +76,10 @@ class Runner(abc.ABC):
                 workspace = spare.pop()
             except IndexError:
                 workspace = self._workspace(span)
+            begins = np.empty(LANES, np.int64)
             for group in range(start, stop, len(workspace[0])):
                 part = [array[: stop - group] for array in workspace[:3]]
-                if _stage(flat, *layout, group, jobs, *part):
+                if _stage(flat, *layout, group, jobs, begins, *part):
                     strays.append(group)
                     break
                 self.decode(windows.circular, *part, results, *workspace[3:])
@@ -126,6 +137,26 @@ def is_stray(value: Any) -> Any:
     return not (fits | (size == np.float32(0)) | (size == np.float32(np.inf)))
 
 
+def _interleaved(count: int) -> Callable[..., Vector]:
+    """A function that interleaves a vector of each of ``count`` evenly spaced lanes' jobs."""
+
+    @inline
+    def one(values: HostArray, begins: HostArray, lane: int, at: int) -> Vector:
+        return load_as(values, begins[lane] + at, np.float32)
+
+    half, apart = one if count == 2 else _interleaved(count // 2), LANES // count
+
+    @inline
+    def several(values: HostArray, begins: HostArray, lane: int, at: int) -> Vector:
+        even, odd = half(values, begins, lane, at), half(values, begins, lane + apart, at)
+        return join(zip_low(even, odd), zip_high(even, odd))
+
+    return several
+
+
+_square = _interleaved(LANES)
+
+
 @kernel
 def _stage(
     values: HostArray,
@@ -135,29 +166,30 @@ def _stage(
     results: int,
     first_group: int,
     jobs: int,
+    begins: HostArray,
     staged: HostArray,
     rows: HostArray,
     outs: HostArray,
 ) -> bool:
     """Move jobs into lanes, and say whether a value is out of range."""
     count = staged.shape[1] // LANES
-    strays = False
+    whole, strays = count - count % LANES, False
     for group in range(len(staged)):
-        for tile in range(0, count, _TILE):
-            for lane in range(LANES):
-                job = min((first_group + group) * LANES + lane, jobs - 1)
-                frame, window = job // len(table), job % len(table)
-                if tile == 0:
-                    outs[group, lane] = frame * results + table[window, OUT]
-                    for column in range(6):
-                        rows[group, lane, column] = table[window, column]
-                begin = (frame * steps + table[window, BEGIN]) * width
-                source = values[begin + tile : begin + min(tile + _TILE, count)]
-                target = staged[group, tile * LANES + lane :]
-                for i in range(len(source)):
-                    strays |= is_stray(source[i])
-                for i in range(len(source)):
-                    target[np.uint64(i * LANES)] = source[i]
+        target = staged[group]
+        for lane in range(LANES):
+            job = min((first_group + group) * LANES + lane, jobs - 1)
+            frame, window = job // len(table), job % len(table)
+            outs[group, lane] = frame * results + table[window, OUT]
+            for column in range(6):
+                rows[group, lane, column] = table[window, column]
+            begins[lane] = (frame * steps + table[window, BEGIN]) * width
+            source = values[begins[lane] : begins[lane] + count]
+            for i in range(len(source)):
+                strays |= is_stray(source[i])
+            for i in range(whole, count):
+                target[i * LANES + lane] = source[i]
+        for at in range(0, whole, LANES):
+            store(target, at * LANES, _square(values, begins, np.int64(0), at))
     return strays
 
 
