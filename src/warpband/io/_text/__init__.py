@@ -100,9 +100,8 @@ def write_rows(file: IO[bytes], path: Path, rows: HostArray) -> None:
     line = _delimiter(path).join([format] * rows.shape[1]) + "\n"
     step = 1 + _CELLS_AT_ONCE // max(rows.shape[1], 1)
     for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-        file.write(
-            (line * len(part) % tuple(part.ravel().tolist())).encode()
-        )  # Quicker than savetxt.
+        text = line * len(part) % tuple(part.ravel().tolist())  # Quicker than savetxt.
+        file.write(text.encode())
 
 
 def _delimiter(path: Path) -> str:
