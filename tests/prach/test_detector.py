@@ -211,6 +211,20 @@ def test_gpu_arrays_stay_on_the_gpu(cupy, backend):
     np.testing.assert_array_equal(np.nonzero(batch.detected.get())[1], [8] * 3)
 
 
+@pytest.mark.parametrize(("config", "ports"), [(SHORT, 1), (SHORT, 4), (LONG, 4)])
+def test_an_answer_holds_nothing_of_an_earlier_pass_or_occasion(cupy, config, ports):
+    config = replace(config, zero_correlation_zone=0)
+    ues = [ue(config, 9 * i, 6 - 3 * i, 2 + i) for i in range(3)]
+    echo = ue(config, 0, 0, 3.5)  # Its pass changes a power, and adds no preamble.
+    crowds = [], ues[:1], ues[:2], ues, [ues[0], echo]
+    sent = [occasion(config, *crowd, ports=ports, seed=i) for i, crowd in enumerate(crowds)]
+    detector = prach.Detector(config, ports=ports, backend="cuda")
+    finished = [detector.detect(cupy.asarray(one)) for one in sent]  # These wait for the stream.
+    assert [len(result.detections) for result in finished] == [0, 1, 2, 3, 1]
+    for index in np.random.default_rng(0).integers(0, len(sent), 20_000):
+        assert detector.detect(sent[index]) == finished[index]
+
+
 def test_a_warm_detector_allocates_nothing_and_holds_little(cupy, monkeypatch):
     pool = cupy.get_default_memory_pool()
     before = pool.used_bytes()

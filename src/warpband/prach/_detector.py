@@ -22,13 +22,11 @@ from warpband.prach._detection import _plan as p
 from warpband.prach._detection._engine import Engine
 from warpband.prach._fronthaul.packing import Packing
 from warpband.prach._intake import occasions_of
-from warpband.prach._results import BatchResult, Detection, Result
+from warpband.prach._results import BatchResult, Result
 from warpband.prach._stats import WINDOW, Stats, latency_figures
 
 _log = logging.getLogger("warpband.prach")
 _NOTHING = contextlib.nullcontext()
-_DELAY, _METRIC, _POWER, _RSSI = p.DELAY, p.METRIC, p.POWER, p.RSSI
-_new = tuple.__new__  # A named tuple's own constructor is Python code.
 
 
 class Detector:
@@ -145,22 +143,15 @@ class Detector:
         with self._lock:
             ready = type(occasion) is np.ndarray and packing is None
             if ready and occasion.dtype is self._dtype and occasion.shape == self._shape:
-                values, found = self._engine.detect(occasion, self._kind)
+                result = self._engine.detect(occasion, self._kind)
             else:
-                values, found = self._detect_anew(occasion, packing)
-            detections = []
-            while found:
-                i = (found & -found).bit_length() - 1
-                found &= found - 1
-                fields = i, values[_DELAY + i], values[_METRIC + i], values[_POWER + i]
-                detections.append(_new(Detection, fields))
-            result = _new(Result, (detections, values[_RSSI]))
+                result = self._detect_anew(occasion, packing)
             self._latencies.append(perf_counter() - start)
             self._detects += 1
             if not self._detects % WINDOW:
                 self._log_stats()
         if _log.isEnabledFor(logging.DEBUG):
-            _log.debug("occasion: rssi=%.1fdB %s", result.rssi_db, detections)
+            _log.debug("occasion: rssi=%.1fdB %s", result.rssi_db, result.detections)
         return result
 
     def detect_batch(
@@ -229,7 +220,7 @@ class Detector:
                 known[id(config)] = places.setdefault(plan, len(places))
         return list(places), np.array([known[id(config)] for config in configs], np.int32)
 
-    def _detect_anew(self, occasion: Any, packing: Packing | None) -> tuple[Any, int]:
+    def _detect_anew(self, occasion: Any, packing: Packing | None) -> Result:
         """Check an occasion that is not like the last, and note what needs no check next time."""
         with _NOTHING if type(occasion) is np.ndarray else self._engine.active():
             array, kind = occasions_of(

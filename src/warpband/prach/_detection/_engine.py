@@ -9,6 +9,10 @@ import numpy as np
 from warpband._runtime import arrays
 from warpband._runtime.arrays import Array, HostArray
 from warpband.prach._detection import _plan as p
+from warpband.prach._results import Detection, Result
+
+_DELAY, _METRIC, _POWER, _RSSI = p.DELAY, p.METRIC, p.POWER, p.RSSI
+_new = tuple.__new__  # A named tuple's own constructor is Python code.
 
 
 class Row:
@@ -16,8 +20,17 @@ class Row:
 
     def __init__(self, table: HostArray) -> None:
         self.table = table
-        self.values: Any = table.reshape(-1).data
-        self.found: Any = table.reshape(-1)[p.FOUND : p.RSSI].view(np.uint64).data
+        self._values: Any = table.reshape(-1).data
+        self._found: Any = table.reshape(-1)[p.FOUND : p.RSSI].view(np.uint64).data
+
+    def result(self) -> Result:
+        values, found, detections = self._values, self._found[0], []
+        while found:
+            i = (found & -found).bit_length() - 1
+            found &= found - 1
+            fields = i, values[_DELAY + i], values[_METRIC + i], values[_POWER + i]
+            detections.append(_new(Detection, fields))
+        return _new(Result, (detections, values[_RSSI]))
 
 
 class Engine(abc.ABC):
@@ -41,8 +54,8 @@ class Engine(abc.ABC):
         return np.zeros(self.plan.shape.values * (1 if dtype.kind == "c" else 2), dtype)
 
     @abc.abstractmethod
-    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
-        """The row of results, good until the next call, and a bit for each detected preamble."""
+    def detect(self, occasion: Array, kind: int) -> Result:
+        """Search one occasion, and wait for the answer."""
 
     @abc.abstractmethod
     def detect_batch(
@@ -61,9 +74,9 @@ class HostEngine(Engine):
     def fill(self, plan: p.Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
         """Write a row of ``table`` for each occasion."""
 
-    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+    def detect(self, occasion: Array, kind: int) -> Result:
         self.fill(self.plan, arrays.to_host(occasion), kind, self._row.table)
-        return self._row.values, self._row.found[0]
+        return self._row.result()
 
     def detect_batch(
         self, occasions: Array, kind: int, plans: list[p.Plan], cells: HostArray | None

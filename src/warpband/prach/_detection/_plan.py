@@ -51,7 +51,7 @@ REFINE_SPAN = 0.65  # ...and how many transform bins it reaches to each side.
 DELAY, METRIC, POWER = 0, PREAMBLES, 2 * PREAMBLES
 FOUND = 3 * PREAMBLES  # Two words that hold a bit for each detected preamble.
 RSSI = FOUND + 2
-DONE = FOUND + 3  # Zero while the GPU needs further passes.
+DONE = FOUND + 3  # On CUDA, an int32 that counts the reports, negative while more may follow.
 RESULT_SIZE = FOUND + 4
 
 CELL = np.dtype(

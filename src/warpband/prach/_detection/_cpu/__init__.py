@@ -13,6 +13,7 @@ from warpband.prach._detection._cpu import state, transform
 from warpband.prach._detection._cpu.paths import detect_each
 from warpband.prach._detection._cpu.tables import padded, tables_for
 from warpband.prach._detection._engine import HostEngine
+from warpband.prach._results import Result
 from warpband.prach._waveform import complex_from_pairs
 
 _BYTE = np.dtype(np.uint8)
@@ -30,11 +31,11 @@ class CpuEngine(HostEngine):
         super().select(plan)
         self._own = self._row.table, *self._arguments(plan, 0)
 
-    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+    def detect(self, occasion: Array, kind: int) -> Result:
         if type(occasion) is not np.ndarray or kind == self._halves:
             return super().detect(occasion, kind)
         _detect_each(occasion.ravel().view(_BYTE), kind, *self._own)
-        return self._row.values, self._row.found[0]
+        return self._row.result()
 
     def fill(self, plan: p.Plan, occasions: HostArray, kind: int, table: HostArray) -> None:
         if kind == self._halves:

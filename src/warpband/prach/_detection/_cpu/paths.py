@@ -156,4 +156,4 @@ def detect_each(
                 power = s.removed[preamble] / s.live_ports
                 result[p.POWER + preamble] = 10 * math.log10(power)
         result.view(np.int64)[p.FOUND // 2] = found
-        result[p.RSSI], result[p.DONE] = 10 * math.log10(energy / values), 1
+        result[p.RSSI] = 10 * math.log10(energy / values)

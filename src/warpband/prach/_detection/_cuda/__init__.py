@@ -22,6 +22,7 @@ from warpband._runtime.cuda.probe import Process
 from warpband.prach._detection import _plan as p
 from warpband.prach._detection._cuda.launches import Launches
 from warpband.prach._detection._engine import Engine, Row
+from warpband.prach._results import Result
 
 _log = logging.getLogger("warpband.prach")
 
@@ -77,7 +78,7 @@ class CudaEngine(Engine):
         with self._gpu.active():
             return self._launches_of(self.plan).input[:size].view(dtype)
 
-    def detect(self, occasion: Array, kind: int) -> tuple[Any, int]:
+    def detect(self, occasion: Array, kind: int) -> Result:
         if Process.has_lost_cuda:
             raise lost_by_fork()
         if type(occasion) is not np.ndarray:
@@ -90,18 +91,23 @@ class CudaEngine(Engine):
                 self._aim(occasion, kind)
             self._staging[...] = occasion  # Nothing moves if that is where it lies.
             done = self._done
-            done[0] = 0
+            done[0] = seen = 0
             try:
                 self._launch(self._stream)
+                # The last report is made before the search that finds nothing to add to it, so
+                # Python reads each one while the GPU goes on.
                 for _ in self._looks:
-                    if done[0]:
-                        break
-                else:
-                    self._wait()
+                    if (news := done[0]) != seen:
+                        if news != -seen:
+                            result = self._row.result()
+                        if news > 0:
+                            return result
+                        seen = news
+                self._wait()
             except BaseException:  # After Ctrl-C, this result must not be taken for the next one.
                 self._stream.synchronize()
                 raise
-        return self._row.values, self._row.found[0]
+        return self._row.result()
 
     def detect_batch(
         self, occasions: Array, kind: int, plans: list[p.Plan], cells: HostArray | None

@@ -1,4 +1,4 @@
-"""The kernels for one shape, their memory, and how the work is laid out over them."""
+"""The kernels for one shape, their memory, and the order in which they are launched."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,13 +12,12 @@ from warpband._runtime.cuda.gpu import Gpu, Kernel
 from warpband._runtime.cuda.memory import Scratch, address, pinned_empty
 from warpband._runtime.cuda.program import Program
 from warpband.prach._detection import _plan as p
+from warpband.prach._detection._cuda.sharing import MOST_TASKS, THREADS, Sharing
 
-THREADS = 256
 PASSES_AT_ONCE = 2  # One UE takes two: one finds it, and one finds nothing more.
 _FUSED_SIZES = (256, 512, 1024, 2048, 4096)
 _POINTS_FOR_ONE_BLOCK = 8192  # Up to here, one block is quicker than a team.
 _ROW_BUDGET = 27 * 1024  # Where several blocks are to share a multiprocessor.
-_TASKS = 64  # The most that a team has, besides the one that reports.
 _BATCH_WORKSPACE = 1 << 29
 _CONSTANTS = (
     *(
@@ -50,8 +49,8 @@ def _room_for_rows(shape: p.Shape, shared_limit: int) -> int:
     return shared_limit - steps - twiddles - 24 * shape.ports - 10 * 1024
 
 
-def _program(file: str, shape: p.Shape, shared_limit: int) -> Program:
-    macros: dict[str, Any] = {name: getattr(p, name) for name in _CONSTANTS}
+def _program(file: str, shape: p.Shape, shared_limit: int, **macros: Any) -> Program:
+    macros |= {name: getattr(p, name) for name in _CONSTANTS}
     macros |= {name.upper(): getattr(shape, name) for name in (*_SIZES, "image_ratio")}
     room = max(_room_for_rows(shape, shared_limit), 0)
     return Program.beside(
@@ -68,22 +67,17 @@ def _program(file: str, shape: p.Shape, shared_limit: int) -> Program:
 
 def programs() -> Iterator[Program]:
     yield _program("whole.cu", p.Shape(139, 1, 12, 0, 256), 99 * 1024)
-    yield _program("team.cu", p.Shape(139, 4, 12, 0, 256), 99 * 1024)
-    yield _program("team.cu", p.Shape(839, 4, 1, 0, 2048), 99 * 1024)
+    for shape in p.Shape(139, 4, 12, 0, 256), p.Shape(839, 4, 1, 0, 2048):
+        yield _program("team.cu", shape, 99 * 1024, **Sharing(shape).in_a_team(MOST_TASKS))
     yield _program("passes.cu", p.Shape(839, 2, 1, 1, 1536), 99 * 1024)
 
 
 class _Module:
     """One file's kernels for one shape."""
 
-    def __init__(self, gpu: Gpu, file: str, shape: p.Shape) -> None:
-        self._gpu, self._shape = gpu, shape
-        self._program = _program(file, shape, gpu.shared_limit)
-        self.at_once = 16 * THREADS // shape.transform_size
-        """Transforms in a block."""
-        self._terms = shape.ports * shape.images
-        self.warps_rest = self._terms == 1 and shape.transform_size <= 512
-        """Whether warps that have no root skip the search."""
+    def __init__(self, gpu: Gpu, file: str, shape: p.Shape, **macros: Any) -> None:
+        self._gpu = gpu
+        self._program = _program(file, shape, gpu.shared_limit, **macros)
         self.shared, self.workspace_bytes = self.ask("sizes", 2)
 
     @functools.cached_property
@@ -103,22 +97,6 @@ class _Module:
     def launcher(self, name: str, blocks: int) -> Callable[..., None]:
         return functools.partial(self.kernel(name), blocks, THREADS, shared=self.shared)
 
-    def row_lanes(self, roots: int, blocks: int) -> int:
-        """How many of a block's transforms share a root, so that ``blocks`` take fewest rounds."""
-        pairs = -(-self._terms // 2)
-
-        def rounds(lanes: int) -> int:
-            return -(-self.blocks(roots, lanes) // blocks) * -(-pairs // lanes)
-
-        return min((1 << i for i in range(self.at_once.bit_length())), key=rounds)
-
-    def roots_at_once(self, lanes: int) -> int:
-        return self.at_once * (2 if self._terms == 1 else 1) // lanes
-
-    def blocks(self, roots: int, lanes: int) -> int:
-        """The blocks that search these roots in one round."""
-        return -(-roots // self.roots_at_once(lanes))
-
 
 class Route(NamedTuple):
     """How one occasion is enqueued, with no allocation. The arguments are addresses."""
@@ -133,7 +111,7 @@ class Launches:
     """Enqueues work on the current stream. A ``job`` is the address of a ``Job`` in state.cuh."""
 
     def __init__(self, gpu: Gpu, shape: p.Shape) -> None:
-        self._gpu, self._shape = gpu, shape
+        self._gpu, self._shape, self._sharing = gpu, shape, Sharing(shape)
         self.fused = _is_fused(shape, gpu.shared_limit)
         self._modules: dict[str, _Module] = {}
         self._routes: dict[int, Route] = {}
@@ -153,7 +131,7 @@ class Launches:
             )
             if self.fused and shape.ports == 1 and points <= _POINTS_FOR_ONE_BLOCK:
                 self._routes[roots] = self._in_one_block(roots)
-            elif self.fused and fits and shape.ports <= _TASKS:
+            elif self.fused and fits and shape.ports <= MOST_TASKS:
                 self._routes[roots] = self._as_team(roots)
             else:
                 self._routes[roots] = self._in_passes(roots)
@@ -169,26 +147,23 @@ class Launches:
             _BATCH_WORKSPACE // module.workspace_bytes,
         )
         workspace = self._batch_workspace.view((blocks, module.workspace_bytes), np.uint8)
-        module.launcher("detect_whole", blocks)(
-            address(occasions), jobs, each, len(out), workspace, out, module.row_lanes(roots, 1)
-        )
+        launch, lanes = module.launcher("detect_whole", blocks), self._sharing.row_lanes(roots, 1)
+        launch(address(occasions), jobs, each, len(out), workspace, out, lanes)
 
     def _in_one_block(self, roots: int) -> Route:
         module = self._module("whole.cu")
-        launch, lanes = module.launcher("detect_whole", 1), module.row_lanes(roots, 1)
+        launch, lanes = module.launcher("detect_whole", 1), self._sharing.row_lanes(roots, 1)
         workspace = module.workspace
         return Route(lambda samples, job, out: launch(samples, job, 0, 1, workspace, out, lanes))
 
     def _as_team(self, roots: int) -> Route:
-        module = self._module("team.cu")
+        macros = self._sharing.in_a_team(self._gpu.multiprocessors)
+        module = self._module("team.cu", **macros)
         if self._board is None:
             self._board = cp.full(module.ask("board_size", 1), 0xFF, np.uint8)
-        lanes = module.row_lanes(roots, min(self._gpu.multiprocessors, _TASKS))
-        # Where it can, half of each block rests, and leaves the other half all the issue slots.
-        each = module.roots_at_once(lanes) // (2 if module.warps_rest else 1)
-        tasks = max(-(-roots // each), self._shape.ports) + 1
+        tasks = max(-(-roots // macros["ROOTS"]), self._shape.ports) + 1
         launch, memory = module.launcher("detect_as_team", tasks), (module.workspace, self._board)
-        return Route(lambda samples, job, out: launch(samples, job, *memory, out, each, lanes))
+        return Route(lambda samples, job, out: launch(samples, job, *memory, out))
 
     def _in_passes(self, roots: int) -> Route:
         module = self._module("passes.cu")
@@ -208,8 +183,8 @@ class Launches:
         return Route(start, further)
 
     def _fused_pass(self, module: _Module, roots: int) -> Callable[..., None]:
-        lanes = module.row_lanes(roots, self._gpu.multiprocessors)
-        search = module.launcher("search_roots", module.blocks(roots, lanes))
+        lanes = self._sharing.row_lanes(roots, self._gpu.multiprocessors)
+        search = module.launcher("search_roots", self._sharing.blocks(roots, lanes))
         return lambda *memory: search(*memory, lanes)
 
     def _cufft_pass(self, module: _Module, roots: int) -> Callable[..., None]:
@@ -227,7 +202,7 @@ class Launches:
 
         return one_pass
 
-    def _module(self, file: str) -> _Module:
+    def _module(self, file: str, **macros: Any) -> _Module:
         if file not in self._modules:
-            self._modules[file] = _Module(self._gpu, file, self._shape)
+            self._modules[file] = _Module(self._gpu, file, self._shape, **macros)
         return self._modules[file]

@@ -146,7 +146,7 @@ __device__ inline void deliver() {
   __syncthreads();
 }
 
-// ...and this then tells it so.
-__device__ inline void announce(float* result) {
-  if (threadIdx.x == 0) *(volatile float*)(result + DONE) = 1;
+// ...and this then tells it how many there have been: a negative count if another may follow.
+__device__ inline void announce(float* result, int reports = 1) {
+  if (threadIdx.x == 0) *(volatile int*)(result + DONE) = reports;
 }

@@ -23,6 +23,11 @@ __device__ inline float gain_of(const State& state, int row) {
 
 constexpr bool TWO_ROOTS = PORTS * IMAGES == 1;
 constexpr int ROOTS_AT_ONCE = TRANSFORMS * (1 + TWO_ROOTS);  // With one lane for each.
+#ifdef ROW_LANES  // Where the lanes are known now, the loops over them are written out.
+constexpr int OVER_LANES = TRANSFORMS > 4 ? TRANSFORMS : 4;
+#else
+constexpr int OVER_LANES = 1;
+#endif
 
 // The powers of two roots' terms, or of two terms of a root, at this thread's points.
 __device__ inline void term_powers(const Occasion& o, int root, int other, int term,
@@ -112,10 +117,12 @@ __device__ inline Key peak_of_one(const Occasion& o, int root, int row_lanes, fl
   __syncthreads();
   // Each lane's threads total a quarter of the points, or more if there are fewer lanes.
   unsigned top = 0;  // Powers compare as integers, which frees their lowest bits for their place.
-#pragma unroll 1
-  for (int first = 4 * row_lane; first < 16; first += 4 * row_lanes) {
+#pragma unroll OVER_LANES
+  for (int step = 0; step < 16; step += 4 * row_lanes) {
+    const int first = step + 4 * row_lane;
+    if (first >= 16) break;
     float sums[4] = {};
-#pragma unroll 1
+#pragma unroll OVER_LANES
     for (int other = 0; other < row_lanes; ++other)
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[i] += profiles[other * PITCH + t + (first + i) * SPAN];
@@ -124,7 +131,7 @@ __device__ inline Key peak_of_one(const Occasion& o, int root, int row_lanes, fl
   }
   const int point = t + (top & 15) * SPAN;
   float left = 0, right = 0;
-#pragma unroll 1
+#pragma unroll OVER_LANES
   for (int other = 0; other < row_lanes; ++other) {
     left += profiles[other * PITCH + ((point - 1) & (SIZE - 1))];
     right += profiles[other * PITCH + ((point + 1) & (SIZE - 1))];

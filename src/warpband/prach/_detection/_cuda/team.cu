@@ -55,18 +55,19 @@ __device__ inline void share_turns(const Occasion& o, Board& board, const Tasks&
       [&](int place, Word word) { ((Word*)o.rows)[PORTS * LENGTH + place] = word; });
 }
 
-__device__ inline void make_passes(const Occasion& o, Board& board, const Tasks& own, float* result,
-                                   int roots, int row_lanes) {
+__device__ inline void make_passes(const Occasion& o, Board& board, const Tasks& own,
+                                   float* result) {
   const int scribe = gridDim.x - 1;
   unsigned round = 0;
+  int reports = 0;
   int reported = -1;  // Which state the host has. Any change to the result changes this number.
   const auto progress = [&] {
     return (o.state.path_count * 2048 + o.state.subcarriers) * 512 + o.state.dimensions;
   };
   const auto work = [&](int task) {
     if (task != scribe)
-      return search(o, task * roots, min((task + 1) * roots, o.cell.root_count), row_lanes);
-    reported = progress(), report(o, result), deliver();
+      return search(o, task * ROOTS, min((task + 1) * ROOTS, o.cell.root_count), ROW_LANES);
+    reported = progress(), report(o, result), deliver(), announce(result, -++reports);
     return Key(0);
   };
   // The blocks write the same basis to the same place, so all must have done with the old one.
@@ -77,14 +78,14 @@ __device__ inline void make_passes(const Occasion& o, Board& board, const Tasks&
   };
   for (bool again = has_room(o); again;) again = advance(o, meet(board, own, round, work), forget);
   if (own.list[own.count - 1] != scribe) return;
-  if (reported != progress()) report(o, result), deliver();
-  announce(result);
+  if (reported != progress()) report(o, result), deliver(), ++reports;
+  announce(result, reports);
 }
 
-// The grid has a block for each task, and a task searches this many `roots`.
+// The grid has a block for each task, and a task searches ROOTS roots with ROW_LANES lanes each.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     detect_as_team(const void* input, const Job* jobs, Workspace* global, Board* board,
-                   float* result, int roots, int row_lanes) {
+                   float* result) {
   __shared__ PortSums ports[PORTS];
   __shared__ Tasks own;
   const Job job = *jobs;
@@ -101,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x < CELL_WORDS) ((Word*)&o.shared.cell)[threadIdx.x] = cell;
     prepare(o, ports,
             [&](float angle) { share_turns(o, *board, own, input, job.kind, ports, angle); });
-    make_passes(o, *board, own, result, roots, row_lanes);
+    make_passes(o, *board, own, result);
   }
   leave(*board, *global);
 }
