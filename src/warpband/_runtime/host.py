@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import platform
 from pathlib import Path
@@ -64,7 +65,7 @@ def processor_name() -> str:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
     """Zeros that start on a cache line, so that no whole-vector access straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)

@@ -19,6 +19,7 @@ from warpband.trellis._hmm._tables import Logs, Tables
 
 _PRODUCTS_FOR_A_THREAD = 1 << 20
 _COUNTS_FOR_ALL_THREADS = 1 << 25  # Each thread sums into tables of its own.
+_REUSED_VALUES = 1 << 16  # A larger table is streamed from memory, and not worth a copy.
 
 
 def warmup(states: int, site: Site) -> None:
@@ -41,6 +42,7 @@ class Engine(TwoPasses):
         run = scaled(self.padded) if linear else on_logarithms
         kept = self.longest if count_rows or posteriors is not None else 0
         posteriors = np.empty((0, self.states)) if posteriors is None else posteriors
+        model = Tables._make(map(_aligned, model))
         sums: dict[int, HostArray] = {}
 
         @functools.cache
@@ -71,3 +73,12 @@ class Engine(TwoPasses):
             best_paths(start, stop, *rest)
 
         split(work, self.count, self._threads, self._grain)
+
+
+def _aligned(table: HostArray) -> HostArray:
+    """The table on cache lines of its own: each step loads it, and a vector on two costs twice."""
+    if table.size > _REUSED_VALUES:
+        return table
+    copy = host.aligned_zeros(table.shape, table.dtype)
+    copy[...] = table
+    return copy
