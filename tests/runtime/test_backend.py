@@ -55,6 +55,14 @@ def test_the_remedy_follows_the_driver(monkeypatch, driver, words):
     assert words in f"{status.reason} {status.remedy}"
 
 
+def test_a_full_gpu_is_not_blamed_on_the_installation(monkeypatch):
+    monkeypatch.setattr(probe, "driver_version", lambda: 13_000)
+    monkeypatch.setattr(probe.importlib.util, "find_spec", lambda name: object())
+    status = probe._diagnose(RuntimeError("cudaErrorMemoryAllocation: out of memory"))
+    assert "memory is full" in status.reason
+    assert "nvidia-smi" in status.remedy
+
+
 def test_an_old_card_is_not_used(monkeypatch):
     class Device:
         id = 0

@@ -123,6 +123,11 @@ def _diagnose(error: Exception) -> Status:
             reason="the NVIDIA driver shows no GPU",
             remedy="Check nvidia-smi and CUDA_VISIBLE_DEVICES; give a container --gpus all.",
         )
+    if "out of memory" in str(error).lower():
+        return Status(
+            reason="the GPU's memory is full",
+            remedy=f"Stop a program that nvidia-smi lists, or {_USE_CPU}",
+        )
     detail = " ".join(str(error).split())[:200]
     return Status(
         reason=f"CuPy failed ({type(error).__name__}: {detail})",
