@@ -109,6 +109,7 @@ def test_block_errors_after_each_transmission_and_the_target(ax):
     np.testing.assert_equal(_line(ax, "after transmission 1"), [[0, 1], [2, 0.25]])
     np.testing.assert_equal(_line(ax, marker="|"), [[1.2, 0.1], [2, 0.1]])
     assert (ax.get_xlabel(), ax.get_yscale()) == ("Es/N0 (dB)", "log")
+    assert _legend(ax) == ["after transmission 1", "last"]
 
 
 def test_throughput_of_many_schemes(ax):
@@ -182,7 +183,7 @@ def test_a_long_label_leaves_room_for_the_axes():
         report.plot_error_rate(_link(14, {0: (100, 50), 2: (25, 5)}), label=label, ax=ax)
     figure.draw_without_rendering()
     assert ax.get_position().width > 0.25
-    assert _legend(ax)[0].split() == label.split()
+    assert _legend(ax)[-1].split() == label.split()
 
 
 def test_labels_are_text(ax):

@@ -67,6 +67,7 @@ def plot_error_rate(
     for each, name in zip(curves, labels, strict=True):
         x, y, low, high = _columns(each, str(rate), f"{rate}_interval")
         colour = _draw(ax, x, np.where(y > 0, y, np.nan), low, high, name)
+        last = ax.lines[-1]
         ax.plot(x[y == 0], high[y == 0], "v", color=colour, mfc="none", ms=6)
         if rate == "bler" and len(curves) == 1:
             rows = _sorted([(p.snr_db, *p.bler_by_transmission[:-1]) for p in each.points])[1:]
@@ -81,6 +82,8 @@ def plot_error_rate(
                     ms=3,
                     label=after,
                 )
+            last.remove()  # So that the legend counts upwards.
+            ax.add_line(last)
         if rate != "ber" and (found := each.required):
             ax.axhline(found.bler, color=_axes.MUTED, lw=0.8, ls="--", zorder=1)
             if not math.isnan(found.snr_db):
