@@ -20,6 +20,8 @@ from warpband._runtime.cuda import cp, gpu
 from warpband.bench import _ceilings
 from warpband.bench._baselines.dpd import paper_kernel
 from warpband.dpd._fitting import cuda as fitting_cuda
+from warpband.sim._frames.block import Frames
+from warpband.sim._frames.plan import Channel, Plan
 from warpband.trellis._decoding import cuda as _trellis
 from warpband.trellis._hmm import cuda as _hmm
 from warpband.trellis._viterbi import cuda as _viterbi
@@ -195,6 +197,10 @@ def campaigns():
     settings = {"ebn0_db": 1.0, "frames": 19, **CUDA}
     sim.turbo_ber(block_size=120, iterations=1, **settings)
     sim.trellis_ber(trellis.preset("lte"), block_size=41, **settings)
+    code = trellis.preset("ccsds")
+    viterbi = trellis.Viterbi(code, **CUDA)
+    frames = Frames(Plan(37, code.encode), lambda llr, _: viterbi.decode(llr), **CUDA)
+    frames.tally(1, 0, 19, Channel.at(1.0, 0.5), None)  # Through the code's own encoder
 
 
 def link():
