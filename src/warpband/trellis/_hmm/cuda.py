@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.arrays import Array, HostArray, on_gpu
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu, Kernel
 from warpband._runtime.cuda.program import Program
@@ -51,9 +51,8 @@ class Engine(TwoPasses):
     def smooth(
         self, batch: Sequences, model: Tables, scores: Array, posteriors: Array, count_rows: int
     ) -> HostArray:
-        wanted = cp.isnan(scores)
         if not self._gains_by_cutting(batch):
-            return self._sweep(batch, {}, model, wanted, scores, posteriors, count_rows)
+            return self._sweep(batch, {}, model, cp.isnan(scores), scores, posteriors, count_rows)
         pieces, owners, cuts = self._cut(batch, model)
         parts = cp.zeros(len(owners))
         wanted = cp.ones(len(owners), bool)
@@ -71,6 +70,16 @@ class Engine(TwoPasses):
         inputs = _inputs(batch, {}, model)
         for time_slice in self._time_slices(batch, blocks, 2, self._products(linear=True)):
             kernel(blocks, self.padded, *inputs, time_slice, scores, paths, scratch)
+
+    def _placed(self, model: Tables) -> Tables:
+        """The tables that are on the host go to the GPU in one transfer."""
+        tables = {name: getattr(model, name) for name in _TABLES}
+        tables = {name: each.ravel() for name, each in tables.items() if not on_gpu(each)}
+        joined, start = cp.asarray(np.concatenate(list(tables.values()))), 0
+        for name, table in tables.items():
+            tables[name] = joined[start : start + len(table)]
+            start += len(table)
+        return model._replace(**tables)
 
     def _sweep(
         self,
@@ -130,7 +139,7 @@ class Engine(TwoPasses):
         """A `TimeSlice` of ``hmm.cu`` for each launch."""
         by_block = np.bincount(np.arange(len(batch.lengths)) % blocks, batch.lengths)
         steps = ceil_div(_PRODUCTS_IN_A_LAUNCH, max(blocks, _BLOCKS_AT_ONCE) * products)
-        carried = cp.zeros((blocks, self.padded))
+        carried = cp.empty((blocks, self.padded))
         for first in range(0, passes * int(by_block.max()), steps):
             yield _TIME_SLICE(first=first, stop=first + steps, carried=carried)
 

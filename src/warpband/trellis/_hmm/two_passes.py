@@ -41,16 +41,16 @@ class TwoPasses(abc.ABC):
         self.best_path(batch, logs)
 
     def log_likelihood(self, batch: Sequences, logs: Logs) -> Array:
-        return self._run(batch, logs, None, 0)[0]
+        return self._xp.asarray(self._run(batch, logs, None, 0)[0])
 
     def posteriors(self, batch: Sequences, logs: Logs) -> tuple[Array, Array]:
         posteriors = self._xp.zeros((len(batch.rows), self.states))
-        return self._run(batch, logs, posteriors, 0)[0], posteriors
+        return self._xp.asarray(self._run(batch, logs, posteriors, 0)[0]), posteriors
 
     def expectations(self, batch: Sequences, logs: Logs) -> tuple[HostArray, Expectations]:
         rows = 1 + self.padded + (0 if logs.emission is None else len(logs.emission))
         scores, counts = self._run(batch, logs, None, rows)
-        return arrays.to_host(scores), plan.expectations(counts, self.states)
+        return scores, plan.expectations(counts, self.states)
 
     def reestimations(self, batch: Sequences, model: Probabilities) -> Reestimations:
         return plan.reestimations(functools.partial(self.expectations, batch), model)
@@ -74,7 +74,10 @@ class TwoPasses(abc.ABC):
         plan.fill_chain(model, logs)
         if logs.emission is not None:
             plan.fill_emission(model, logs.emission)
-        return model if xp is np else Tables(linear, *map(xp.asarray, model[1:]))
+        return self._placed(model)
+
+    def _placed(self, model: Tables) -> Tables:
+        return model
 
     def _impossible(self, linear: bool, rows: Array) -> Tables:
         """On cache lines of their own: each step loads them, and a vector on two costs twice."""
@@ -89,12 +92,14 @@ class TwoPasses(abc.ABC):
 
     def _run(
         self, batch: Sequences, logs: Logs, posteriors: Array, count_rows: int
-    ) -> tuple[Array, HostArray]:
-        scores = self._xp.asarray(np.where(batch.lengths > 0, np.nan, 0.0))
+    ) -> tuple[HostArray, HostArray]:
+        found = np.where(batch.lengths > 0, np.nan, 0.0)
+        scores = self._xp.asarray(found)
         counts = np.zeros((count_rows, self.padded))
         for linear in (True, False) if batch.longest else ():
             model = self._tables(batch, logs, linear)
             counts += self.smooth(batch, model, scores, posteriors, count_rows)
-            if not np.isnan(arrays.to_host(scores)).any():
+            found = arrays.to_host(scores)
+            if not np.isnan(found).any():
                 break
-        return scores, counts
+        return found, counts
