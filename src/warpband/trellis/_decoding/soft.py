@@ -52,7 +52,7 @@ def as_floats(values: Array) -> Array:
 
 def refuse_nan(name: str, values: Array) -> None:
     xp = arrays.namespace(values)
-    if (found := xp.isnan(values)).any():
+    if (found := xp.isnan(values).ravel()).any():  # CuPy compiles for each number of axes.
         index = [int(i) for i in np.unravel_index(int(found.argmax()), values.shape)]
         raise InputError(Setting(name), f" must hold numbers or infinities, got NaN at {index}")
 
