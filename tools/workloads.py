@@ -180,7 +180,8 @@ def fitting():
     branch = cp.asarray(noise(2, 301 + basis.memory_samples).astype(complex))
     target = cp.asarray(noise(2, 301).astype(complex))
     engine = fitting_cuda.Engine(gpu.Gpu())
-    engine.columns(basis)([branch], target)
+    engine.matrix(basis, [branch], target)
+    engine.gram(basis, [branch], target, noise(2, 301).real > 0)
     engine.evaluate(basis, noise(2, len(basis)), branch)
     engine.block_sums(target[:, 2:-2], target, 33)
 

@@ -7,6 +7,10 @@ import threadpoolctl
 
 from dpd_support import BAND, GMP124, MP16, by_definition, delayed, noise, ofdm, random_model
 from warpband import InputError, channel, dpd
+from warpband._runtime.backend import place
+from warpband._runtime.iq import Signal
+from warpband.dpd._fitting.fit import engine_at
+from warpband.dpd._fitting.regression import Regression
 
 RAPP = channel.RappAmplifier()
 FITS = [dpd.fit_amplifier, dpd.fit_predistorter]
@@ -35,6 +39,39 @@ def test_known_coefficients_are_recovered(backend):
     np.testing.assert_allclose(model.coefficients, expected, atol=1e-7)
     assert (model.report.nmse_db < -120).all()
     assert (model.report.condition_number < 1e3).all()
+
+
+FAR_APART = dpd.Basis(
+    dpd.Term(delays=(k - 64,), power=1, envelope_delay=k + 180) for k in range(12)
+)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(
+    "basis",
+    [
+        dpd.memory_polynomial(order=1, taps=1),
+        MP16,
+        dpd.memory_polynomial(order=5, taps=3, look_ahead=2, conjugate=True, dc=True),
+        dpd.generalised_memory_polynomial(order=3, taps=8, lag=1, lead=1),
+        dpd.crossover(dpd.memory_polynomial(order=3, taps=5), [[2, 1], [0], [0, 1]]),
+        FAR_APART,
+    ],
+    ids=len,
+)
+def test_the_normal_equations_are_those_of_the_terms(backend, basis, masked):
+    x, y = noise(3, 700), noise(3, 700, seed=1)
+    sound = (noise(3, 70).real > -0.1) | (not masked)
+    units = np.tile(np.eye(len(basis))[:, None], (1, 3, 1))
+    columns = np.stack([*(by_definition(dpd.Model(basis, unit), x) for unit in units), y], axis=-1)
+    columns = columns * sound.repeat(10, axis=1)[..., None]
+    columns = columns[:, basis.memory_samples : 700 - basis.look_ahead_samples]
+    with engine_at(place(backend, None, None, None)) as engine:
+        pair = Signal.of("x", x), Signal.of("y", y)
+        grams = Regression(engine, *pair, None, sound if masked else None, 10).grams(basis)
+        found = np.concatenate(list(grams))
+    np.testing.assert_allclose(found, columns.conj().mT @ columns, atol=1e-11)
 
 
 def test_indirect_learning_is_least_squares_at_the_peak_gain(backend):

@@ -208,7 +208,7 @@ def fit_capture(
         def through(signal: HostArray, *chain: Model) -> HostArray:
             values = engine.read("sent", signal)
             for link in chain:
-                values = drive_of(link, values)
+                values = drive_of(engine, link, values)
             return to_host(values).astype(np.complex64)
 
         outputs = {"measured": y[:, part].astype(np.complex64)}

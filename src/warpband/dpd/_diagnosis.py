@@ -7,6 +7,8 @@ import numpy as np
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError, Setting
+from warpband._runtime.integers import ceil_div
+from warpband.dpd import _terms
 
 _FRAME = 256
 _RAIL_WIDTH = 1e-4
@@ -35,15 +37,19 @@ def require_round_limit(sent: HostArray, captured: HostArray) -> None:
 
     The corners of that square put ``conj(y)^3`` into the highest samples.
     """
-    x, y = (values / np.abs(values).max() for values in (sent, captured))
-    square = (y * y * y).conj() * (y.real**2 + y.imag**2) ** 2
-    columns = np.stack([*_curve(x, 4), x.conj(), *(np.roll(x, delay) for delay in range(-2, 3))])
-    pair = np.stack([y, square])
-    error, square = pair - _weights(columns, pair) @ columns
-    halves = zip(np.array_split(square, 2), np.array_split(error, 2), strict=True)
-    explained = 2 * min(abs(np.vdot(s, e)) ** 2 / (np.vdot(s, s).real + 1e-300) for s, e in halves)
-    least = max(_LEAST_SQUARENESS * np.vdot(y, y).real, 0.1 * np.vdot(error, error).real)
-    if len(x) >= 8 * _FRAME and explained > least:
+    if len(sent) < 8 * _FRAME:
+        return
+    x, y = (values * (1 / np.abs(values).max()) for values in (sent, captured))
+    power = y.real**2 + y.imag**2
+    square = (y * y * y).conj() * (power * power)
+    middle = ceil_div(len(x), 2)
+    parts = _parts([*_curve(x, 4), x.conj(), *_taps(x), y, square])
+    halves = np.stack([_gram(parts[:, :middle]), _gram(parts[:, middle:])])
+    # What the other columns leave of the last two, and the products of those rests in each half.
+    rests = np.vstack([-_weights(halves.sum(axis=0), 2), np.eye(2)])
+    left = rests.conj().T @ halves @ rests
+    explained = 2 * np.min(np.abs(left[:, 0, 1]) ** 2 / (np.abs(left[:, 1, 1]) + 1e-300))
+    if explained > max(_LEAST_SQUARENESS * power.sum(), 0.1 * left[:, 0, 0].real.sum()):
         raise InputError(
             Setting("captured"),
             " is clipped: its I and Q are limited separately, as at a receiver's full scale, so "
@@ -56,10 +62,25 @@ def _curve(x: HostArray, terms: int) -> list[HostArray]:
     return [*itertools.accumulate([x.real**2 + x.imag**2] * terms, np.multiply, initial=x)][1:]
 
 
-def _weights(columns: HostArray, targets: HostArray) -> HostArray:
-    """Least squares, with each column and each target as a row."""
-    adjoint = columns.conj().T
-    return np.asarray(targets @ adjoint @ np.linalg.pinv(columns @ adjoint, 1e-12, hermitian=True))
+def _taps(x: HostArray) -> list[HostArray]:
+    """The signal as a loop, from two samples early to two late."""
+    looped = np.concatenate([x[-2:], x, x[:2]])
+    return [looped[start : start + len(x)] for start in range(5)]
+
+
+def _parts(columns: list[HostArray]) -> HostArray:
+    """Each column's real part, then its imaginary part, as rows."""
+    return np.stack([part for column in columns for part in (column.real, column.imag)])
+
+
+def _gram(parts: HostArray) -> HostArray:
+    return np.asarray(_terms.complex_gram(parts @ parts.T))
+
+
+def _weights(gram: HostArray, targets: int) -> HostArray:
+    """Least squares for the last columns, from the others."""
+    inverse = np.linalg.pinv(gram[:-targets, :-targets], 1e-12, hermitian=True)
+    return np.asarray(inverse @ gram[:-targets, -targets:])
 
 
 def _on_rails(values: HostArray) -> int:
@@ -90,7 +111,10 @@ def _window(length: int) -> HostArray:
 
 def distances_from(signals: HostArray) -> HostArray:
     """Of each bin of `spectra` from those that ``[antennas, samples]`` fill, over their width."""
-    power = np.mean(np.abs(spectra(signals)) ** 2, axis=(0, 1))
+    return _distances(np.mean(np.abs(spectra(signals)) ** 2, axis=(0, 1)))
+
+
+def _distances(power: HostArray) -> HostArray:
     filled = power >= _OCCUPIED * np.quantile(power[power >= power.mean()], 0.25)
     bins = np.arange(len(power))
     apart = np.abs((bins[:, None] - bins[filled] + len(bins) // 2) % len(bins) - len(bins) // 2)
@@ -99,9 +123,9 @@ def distances_from(signals: HostArray) -> HostArray:
 
 def _regrowth(sent: HostArray, captured: HostArray) -> HostArray:
     """The share of each one's power that lies beside the band."""
-    distances = distances_from(captured[None])
-    beside = (distances > 0.1) & (distances < 0.5)
     power = np.abs(spectra(np.stack([sent, captured]))) ** 2
+    distances = _distances(power[1].mean(axis=0))
+    beside = (distances > 0.1) & (distances < 0.5)
     totals = power.sum(axis=2)
     active = totals[0] > 0.1 * totals[0].mean()
     shares = power[:, active][..., beside].sum(axis=2) / (totals[:, active] + 1e-300)
@@ -120,8 +144,10 @@ def require_order(sent: HostArray, captured: HostArray) -> None:
     gains = [
         abs(np.vdot(sent * weight, captured)) / np.sum(power * weight) for weight in (1, power)
     ]
+    if gains[1] <= gains[0]:
+        return
     before, after = _regrowth(sent, captured)
-    if gains[1] > gains[0] and before > max(_LEAST_REGROWTH, after / _CLEANER):
+    if before > max(_LEAST_REGROWTH, after / _CLEANER):
         raise InputError(
             Setting("sent"),
             " and ",
@@ -133,17 +159,16 @@ def require_order(sent: HostArray, captured: HostArray) -> None:
 
 def require_regrowth(sent: HostArray, captured: HostArray) -> None:
     """Refuse a capture that lacks the regrowth which its distortion within the band implies."""
-    x = sent / np.abs(sent).max()
+    x = sent * (1 / np.abs(sent).max())
     curve = _curve(x, 3)
-    columns = spectra(np.stack([*curve, *(np.roll(x, delay) for delay in range(-2, 3))]))
-    y = spectra(captured)
-    distances = distances_from(x[None])
+    *columns, y = map(spectra, [*curve, *_taps(x), captured])
+    distances = _distances(np.mean(np.abs(columns[-3]) ** 2, axis=0))
     inside, outer = distances == 0, (distances > 0.5) & (distances < 0.8)
-    matrix = columns[..., inside].reshape(len(columns), -1)
-    weights = _weights(matrix, y[:, inside].ravel())
-    misfit = np.mean(np.abs(weights @ matrix - y[:, inside].ravel()) ** 2)
-    regrowth = np.tensordot(weights[: len(curve)], columns[: len(curve)], 1)
-    expected, found = regrowth[:, outer].ravel(), y[:, outer].ravel()
+    matrix = np.stack([each[:, inside].ravel() for each in (*columns, y)])
+    weights = _weights(matrix.conj() @ matrix.T, 1)[:, 0]
+    misfit = np.mean(np.abs(weights @ matrix[:-1] - matrix[-1]) ** 2)
+    curve_there = np.stack([each[:, outer].ravel() for each in columns[: len(curve)]])
+    expected, found = weights[: len(curve)] @ curve_there, y[:, outer].ravel()
     energy = np.vdot(expected, expected).real
     sent_there = np.sum(np.abs(weights[len(curve) :].sum() * columns[-1][:, outer]) ** 2)
     least = max(10 * sent_there, _LEAST_REGROWTH * np.vdot(y, y).real, 50 * misfit)

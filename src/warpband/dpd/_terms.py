@@ -75,6 +75,13 @@ def evaluate(basis: Basis, coefficients: Any, padded: Array) -> Array:
     return total
 
 
+def complex_gram(products: Array) -> Array:
+    """``A^H A``, from the products of each column's real and imaginary parts, in that order."""
+    re, im = slice(0, None, 2), slice(1, None, 2)
+    imag = products[..., re, im] - products[..., im, re]
+    return products[..., re, re] + products[..., im, im] + 1j * imag
+
+
 def limited(values: Array, limit: Any) -> Array:
     """``values`` scaled down to the magnitude ``limit`` (``[antennas]``) where they exceed it."""
     xp = arrays.namespace(values)

@@ -11,7 +11,7 @@ import numpy as np
 
 from warpband._files.access import PathLike
 from warpband._runtime import arrays, checks, iq
-from warpband._runtime.arrays import Array
+from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.block import Block
 from warpband._runtime.errors import InputError
 from warpband._runtime.iq import Signal
@@ -145,7 +145,8 @@ class Learner(Block):
         """What to play next: complex64 in the signal's shape, on the GPU if the signal was."""
         with self._lock, engine_at(self._placement) as engine:
             wanted = engine.read("signal", self._plan.signal)
-            return self._form.alike(rounds.drive_of(self._state.next, wanted).astype(np.complex64))
+            drive = rounds.drive_of(engine, self._state.next, wanted)
+            return self._form.alike(drive.astype(np.complex64))
 
     @property
     def model(self) -> Model:
@@ -193,13 +194,21 @@ class Learner(Block):
             return self._state.rounds[-1]
 
     def warmup(self) -> None:
-        """Compile what a round needs, by two rounds with a made-up PA. The state stays."""
+        """Compile what a round needs, by rounds with a made-up PA. The state stays."""
+        with self._lock, engine_at(self._placement) as engine:
+            engine.compile_reads()
+        self._rehearse(lambda captured: captured)
+        if self._placement.backend == "cuda":  # CuPy compiles for each step that it meets.
+            self._rehearse(_with_faults)
+            self._rehearse(lambda captured: _with_faults(np.roll(captured, 5, axis=-1)))
+
+    def _rehearse(self, bench: Callable[[HostArray], HostArray]) -> None:
         trial = copy.copy(self)
         with contextlib.suppress(InputError):  # A real capture will be refused too, and say why.
             for _ in range(2):  # The second drive goes through a model.
-                drive = trial.drive
+                drive = arrays.to_host(trial.drive)
                 power = abs(drive) ** 2
-                trial.update(drive * (1 - 0.1 * power / power.max()))
+                trial.update(bench(drive * (1 - 0.1 * power / power.max())))
 
     def save(self, path: PathLike) -> None:
         """Write the signal, the settings and the progress. The file appears whole, or not at all.
@@ -254,6 +263,14 @@ class Learner(Block):
 
     def __setstate__(self, progress: State) -> None:
         self._state = progress
+
+
+def _with_faults(captured: HostArray) -> HostArray:
+    """With a receiver's DC offset and a gap."""
+    faulty = captured + 0.02 * abs(captured).max()
+    samples = captured.shape[-1]
+    faulty[..., samples // 2 :][..., : samples // 32] = 0
+    return np.asarray(faulty)
 
 
 def learn_predistorter(

@@ -1,9 +1,9 @@
-"""The regression matrix in NumPy, for BLAS to multiply. The reference back end uses it too."""
+"""A fit's passes over the samples in NumPy. The reference back end uses them too."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.cpu.threads import new_lock
 from warpband.dpd import _terms
 from warpband.dpd._basis import Basis
+from warpband.dpd._fitting import columns
 
+T = TypeVar("T")
+
+_ANTENNAS_IN_A_JOB = 32
 _blas_lock = new_lock()
 _blas_limits = contextlib.ExitStack()
 _fits: list[int] = []
@@ -45,9 +49,46 @@ class Engine:
         """Rows in any format and place, as complex128 here."""
         return iq.decode(arrays.to_host(rows))
 
-    def columns(self, basis: Basis) -> Callable[[list[Array], Array], Array]:
-        """From each branch's input and the target to the matrix that `_columns` describes."""
-        return functools.partial(_columns, basis)
+    def compile_reads(self) -> None:
+        """Compile what `read` needs for each format."""
+
+    def on_host(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of independent work in NumPy, or the error of the first job that fails."""
+        return [job() for job in jobs]
+
+    def by_antennas(
+        self, work: Callable[..., tuple[HostArray, ...]], *grams: HostArray
+    ) -> list[tuple[HostArray, ...]]:
+        """``work`` on the matrices of one group of antennas after another, by `on_host`."""
+        groups = (
+            slice(k, k + _ANTENNAS_IN_A_JOB) for k in range(0, len(grams[0]), _ANTENNAS_IN_A_JOB)
+        )
+        return self.on_host(
+            [functools.partial(work, *(gram[own] for gram in grams)) for own in groups]
+        )
+
+    def matrix(self, basis: Basis, branches: list[Array], target: Array) -> Array:
+        """As ``columns.matrix``, from each branch's input and the target."""
+        return columns.matrix(basis, branches, target)
+
+    def gram(
+        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+    ) -> Array:
+        """``A^H A`` of that matrix, over the rows that ``[antennas, rows]`` marks, or all."""
+        if sound is None and columns.has_few_families(basis):
+            return _terms.complex_gram(columns.from_correlations(basis, branches, target))
+        return self._gram_of_matrix(basis, branches, target, sound)
+
+    def _gram_of_matrix(
+        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+    ) -> Array:
+        parts = self.masked(self.matrix(basis, branches, target), sound)
+        return _terms.complex_gram(parts @ parts.transpose(0, 2, 1))
+
+    def masked(self, parts: Array, sound: HostArray | None) -> Array:
+        if sound is not None:
+            parts *= self.xp.asarray(sound, float)[:, None]
+        return parts
 
     def evaluate(self, basis: Basis, coefficients: HostArray, padded: Array) -> Array:
         """As ``_terms.evaluate``."""
@@ -60,27 +101,18 @@ class Engine:
         lagged = [y[:, k : k + x.shape[1]].reshape(shape) for k in range(lags)]
         x = x.reshape(shape)
         return BlockSums(
-            x_peak=np.sqrt((x.real**2 + x.imag**2).max(axis=2)),
-            y_peak=np.sqrt((lagged[lags // 2].real ** 2 + lagged[lags // 2].imag ** 2).max(axis=2)),
+            x_peak=_peaks(x),
+            y_peak=_peaks(lagged[lags // 2]),
             x_energy=np.vecdot(x, x).real,
             y_energies=np.stack([np.vecdot(each, each).real for each in lagged]),
             products=np.stack([np.vecdot(x, each) for each in lagged]),
         )
 
 
-def _columns(basis: Basis, branches: list[HostArray], target: HostArray) -> HostArray:
-    """``[antennas, 2 * columns, rows]``: each column's real part, then its imaginary part.
-
-    A real matrix times its own transpose needs no conjugate copy, and BLAS does only half of it.
-    """
-    antennas, rows = target.shape
-    parts = np.empty((antennas, len(basis) + 1, 2, rows))
-    for carrier, members in _terms.carriers(basis, branches):
-        planes = np.stack([carrier.real, carrier.imag], axis=1)
-        for index, envelope in members:
-            np.multiply(planes, envelope[:, None], out=parts[:, index])
-    parts[:, -1, 0], parts[:, -1, 1] = target.real, target.imag
-    return parts.reshape(antennas, -1, rows)
+def _peaks(blocks: HostArray) -> HostArray:
+    """NumPy's ``max`` is slower along so short an axis."""
+    starts = np.arange(0, blocks.size, blocks.shape[-1])
+    return np.asarray(np.maximum.reduceat(np.abs(blocks).ravel(), starts).reshape(len(blocks), -1))
 
 
 @contextlib.contextmanager

@@ -1,27 +1,37 @@
 """A fit's passes over the samples on a GPU: one launch each, where CuPy takes one for a term."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from warpband._runtime import iq
 from warpband._runtime.arrays import Array, HostArray
+from warpband._runtime.cpu.threads import each_on_threads
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
+from warpband._runtime.cuda.memory import pinned_empty
 from warpband._runtime.cuda.program import Program
 from warpband._runtime.cuda.structs import Struct
 from warpband._runtime.integers import ceil_div
 from warpband.dpd import _terms
 from warpband.dpd._basis import MAX_FACTORS, Basis, branch_sources
 from warpband.dpd._fitting import cpu
-from warpband.dpd._fitting.cpu import BlockSums
+from warpband.dpd._fitting.cpu import BlockSums, T
 
 _THREADS = 256
 _WARP = 32
 _COLUMNS_AT_ONCE = 16
+_MOST_SHARED_COLUMNS = 32
+_BLOCKS_TO_FILL = 512
 _PROGRAM = Program.beside(
-    __file__, "columns.cu", COLUMNS_AT_ONCE=_COLUMNS_AT_ONCE, MAX_FACTORS=MAX_FACTORS
+    __file__,
+    "columns.cu",
+    THREADS=_THREADS,
+    MOST_SHARED_COLUMNS=_MOST_SHARED_COLUMNS,
+    COLUMNS_AT_ONCE=_COLUMNS_AT_ONCE,
+    MAX_FACTORS=MAX_FACTORS,
 )
 _TERM = Struct(
     branch=np.int32,
@@ -46,16 +56,55 @@ class Engine(cpu.Engine):
     piece_values = 1 << 24
     prefers_batches = True
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, threads: int = 1) -> None:
         self._gpu = gpu
+        self._threads = threads
+        self._table = functools.cache(lambda basis: cp.asarray(_table(basis)))
 
     def read(self, name: str, rows: Array) -> Array:
         if isinstance(rows, np.ndarray):
             return cp.asarray(iq.decode(rows))
         return iq.decode(self._gpu.contiguous(name, rows))
 
-    def columns(self, basis: Basis) -> Callable[[list[Array], Array], Array]:
-        return functools.partial(self._launch, _table(basis), len(basis))
+    def compile_reads(self) -> None:
+        """CuPy compiles its own copies: from each format, and of a slice of a longer signal."""
+        formats = (np.complex64, ()), (np.complex128, ()), (np.float16, (2,)), (np.int16, (2,))
+        for (dtype, pairs), antennas in itertools.product(formats, (1, 2)):
+            rows = cp.zeros((antennas, 4, *pairs), dtype)
+            for part in rows, rows[:, :2], rows[:, ::2]:
+                self.read("captured", part)
+
+    def on_host(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        if self._threads == 1 or len(jobs) == 1:
+            return super().on_host(jobs)
+        with cpu.blas_within(1):
+            return each_on_threads(jobs, self._threads)
+
+    def matrix(self, basis: Basis, branches: list[Array], target: Array) -> Array:
+        inputs, terms = _stacked(branches), len(basis)
+        antennas, rows = target.shape
+        parts = cp.empty((antennas, 2 * (terms + 1), rows), np.float64)
+        grid = ceil_div(rows, _THREADS), antennas, ceil_div(terms + 1, _COLUMNS_AT_ONCE)
+        signals = inputs, inputs.shape[-1], cp.ascontiguousarray(target), rows
+        kernel = self._gpu.kernel(_PROGRAM, "columns")
+        kernel(grid, _THREADS, *signals, self._table(basis), terms, parts)
+        return parts
+
+    def gram(
+        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+    ) -> Array:
+        columns = len(basis) + 1
+        if columns > _MOST_SHARED_COLUMNS:
+            return self._gram_of_matrix(basis, branches, target, sound)
+        inputs = _stacked(branches)
+        antennas, rows = target.shape
+        shares = min(ceil_div(_BLOCKS_TO_FILL, antennas), ceil_div(rows, _THREADS))
+        sums = cp.empty((shares, antennas, columns, columns), np.complex128)
+        mask = None if sound is None else cp.asarray(np.ascontiguousarray(sound))
+        signals = inputs, inputs.shape[-1], cp.ascontiguousarray(target), mask, rows
+        kernel = self._gpu.kernel(_PROGRAM, "gram")
+        kernel((shares, antennas), _THREADS, *signals, self._table(basis), len(basis), sums)
+        return sums.sum(axis=0)
 
     def evaluate(self, basis: Basis, coefficients: HostArray, padded: Array) -> Array:
         antennas, length = padded.shape
@@ -64,7 +113,7 @@ class Engine(cpu.Engine):
         rows = length - basis.span_samples
         output = cp.empty((antennas, rows), np.complex128)
         grid = ceil_div(rows, _THREADS), antennas
-        arguments = inputs, length, weights, rows, _table(basis), len(basis), output
+        arguments = inputs, length, weights, rows, self._table(basis), len(basis), output
         self._gpu.kernel(_PROGRAM, "evaluate")(grid, _THREADS, *arguments)
         return output
 
@@ -76,24 +125,20 @@ class Engine(cpu.Engine):
         grid = ceil_div(shape[1], _THREADS // _WARP), len(x)
         kernel = self._gpu.kernel(_sums_program(lags // 2), "block_sums")
         kernel(grid, _THREADS, _stacked([x]), _stacked([y]), shape[1], block, totals, products)
-        found = totals.get()
-        return BlockSums(found[0], found[1], found[2], found[3:], products.get())
+        found = _downloaded(totals)
+        return BlockSums(found[0], found[1], found[2], found[3:], _downloaded(products))
 
-    def _launch(self, table: Array, terms: int, branches: list[Array], target: Array) -> Array:
-        inputs = _stacked(branches)
-        antennas, rows = target.shape
-        parts = cp.empty((antennas, 2 * (terms + 1), rows), np.float64)
-        grid = ceil_div(rows, _THREADS), antennas, ceil_div(terms + 1, _COLUMNS_AT_ONCE)
-        signals = inputs, inputs.shape[-1], cp.ascontiguousarray(target), rows
-        self._gpu.kernel(_PROGRAM, "columns")(grid, _THREADS, *signals, table, terms, parts)
-        return parts
+
+def _downloaded(array: Array) -> HostArray:
+    return np.asarray(array.get(out=pinned_empty(array.shape, array.dtype)))
 
 
 def _stacked(branches: list[Array]) -> Array:
     return cp.stack(branches) if branches[1:] else cp.ascontiguousarray(branches[0])
 
 
-def _table(basis: Basis) -> Array:
+@functools.lru_cache(maxsize=32)
+def _table(basis: Basis) -> HostArray:
     """A ``Term`` of columns.cu for each term."""
     table = np.zeros(len(basis), _TERM.dtype)
     for record, term in zip(table, basis.terms, strict=True):
@@ -104,4 +149,4 @@ def _table(basis: Basis) -> Array:
         record["plain_factors"] = len(term.delays)
         record["factors"] = len(places)
         record["places"][: len(places)] = places
-    return cp.asarray(table.view(np.int32))
+    return table.view(np.int32)

@@ -49,10 +49,12 @@ class Blocks:
 
     def in_step(self) -> HostArray:
         """Those that correlate well, and best at the lag at which most do."""
-        coherence = self.coherence * self.active
-        best = coherence.max(axis=0)
-        strong = best >= 0.9 * np.quantile(best, 0.98, axis=1, keepdims=True)
-        votes = strong & (coherence >= best * (1 - 1e-6))
+        best = self.coherence.max(axis=0) * self.active
+        # The 98th percentile. NumPy's own function takes several times as long as a sort.
+        below, share = divmod(0.98 * (best.shape[1] - 1), 1)
+        near = np.sort(best)[:, int(below) :][:, :2]
+        strong = best >= 0.9 * ((1 - share) * near[:, :1] + share * near[:, -1:])
+        votes = strong & (self.coherence >= best * (1 - 1e-6))
         nearness = 1 - 1e-6 * np.abs(_LAGS)[:, None]
         return np.asarray(votes[(votes.sum(axis=2) * nearness).argmax(axis=0), range(len(best))])
 
@@ -92,7 +94,10 @@ class Levels:
 
 
 def _normalised(products: HostArray, sent: HostArray, captured: HostArray) -> HostArray:
-    return np.asarray(np.abs(products) / (np.sqrt(sent) * np.sqrt(captured) + _TINY))
+    scale = np.sqrt(captured)
+    scale *= np.sqrt(sent)
+    scale += _TINY
+    return np.asarray(np.divide(np.abs(products), scale, out=scale))
 
 
 def delay_of(coherence: HostArray) -> HostArray:

@@ -105,37 +105,39 @@ class Regression:
         group = min(max(budget // max(length, columns), 1), len(antennas))
         step = max(budget // group, _SHORTEST_PIECE)
         pieces = [s[start : start + step] for s in stretches for start in range(0, len(s), step)]
-        columns_of = self.engine.columns(basis)
         for first in range(0, len(antennas), group):
             feeds = [sources[antenna] for antenna in antennas[first : first + group]]
-            total = self.engine.xp.zeros((len(feeds), 2 * columns, 2 * columns))
+            total = self.engine.xp.zeros((len(feeds), columns, columns), complex)
             with np.errstate(over="ignore", invalid="ignore"):
                 for rows in pieces:
                     for piece in self._read(basis, feeds, rows):
-                        parts = self._weighted(columns_of(*piece), feeds, rows)
-                        total += parts @ parts.transpose(0, 2, 1)
-                re, im = slice(0, None, 2), slice(1, None, 2)
-                imag = total[:, re, im] - total[:, im, re]
-                gram = arrays.to_host(total[:, re, re] + total[:, im, im] + 1j * imag)
+                        total += self._gram(basis, piece, self._sound(feeds, rows))
+            gram = arrays.to_host(total)
             if not np.isfinite(gram).all():
                 raise InputError("the signals must be smaller: their high powers overflow float64")
             yield gram
 
-    def _weighted(self, parts: Array, feeds: list[list[int]], rows: range) -> Array:
-        xp = self.engine.xp
-        if self.sound is not None:
-            first, skipped = divmod(rows.start, self.block_samples)
-            blocks = slice(first, ceil_div(rows.stop, self.block_samples))
-            sound = self.sound[[feed[0] for feed in feeds], blocks]
-            if self.block_samples > 1:
-                sound = np.repeat(sound, self.block_samples, axis=1)[:, skipped:][:, : len(rows)]
-            parts *= xp.asarray(sound)[:, None]
+    def _sound(self, feeds: list[list[int]], rows: range) -> HostArray | None:
+        """``[antennas, rows]``."""
+        if self.sound is None:
+            return None
+        first, skipped = divmod(rows.start, self.block_samples)
+        blocks = slice(first, ceil_div(rows.stop, self.block_samples))
+        sound = self.sound[[feed[0] for feed in feeds], blocks]
+        if self.block_samples > 1:
+            sound = np.repeat(sound, self.block_samples, axis=1)[:, skipped:][:, : len(rows)]
+        return sound
+
+    def _gram(self, basis: Basis, piece: Piece, sound: HostArray | None) -> Array:
+        engine, xp = self.engine, self.engine.xp
         if self.weights is None:
-            return parts
-        bins = round_up(len(rows), 256)
+            return engine.gram(basis, *piece, sound)
+        parts = engine.masked(engine.matrix(basis, *piece), sound)
+        bins = round_up(parts.shape[-1], 256)
         spectra = xp.fft.fft(parts[:, ::2] + 1j * parts[:, 1::2], bins, norm="ortho")
         spectra *= xp.asarray(resampled(self.weights, bins))
-        return xp.stack([spectra.real, spectra.imag], axis=2).reshape(len(parts), -1, bins)
+        parts = xp.stack([spectra.real, spectra.imag], axis=2).reshape(len(parts), -1, bins)
+        return _terms.complex_gram(parts @ parts.transpose(0, 2, 1))
 
     def _read(self, basis: Basis, feeds: list[list[int]], rows: range) -> Iterator[Piece]:
         reach = slice(rows.start - basis.memory_samples, rows.stop + basis.look_ahead_samples)

@@ -40,13 +40,14 @@ _LEAST_STEP = 0.25
 _MOST_JITTER = 0.05  # In samples, in radians, and of the gain.
 
 
-def drive_of(model: Model | None, wanted: Array, *, limited: bool = True) -> Array:
+def drive_of(engine: Engine, model: Model | None, wanted: Array, *, limited: bool = True) -> Array:
     """In float64. Without a model, it is the signal itself."""
     if model is None:
         return wanted
     margins = (model.basis.memory_samples, model.basis.look_ahead_samples)
-    padded = arrays.namespace(wanted).pad(wanted, ((0, 0), margins))
-    drive = _terms.evaluate(model.basis, model.coefficients, padded)
+    drive = engine.evaluate(
+        model.basis, model.coefficients, engine.xp.pad(wanted, ((0, 0), margins))
+    )
     if model.limit is None or not limited:
         return drive
     return _terms.limited(drive, np.broadcast_to(model.limit, model.antennas))
@@ -103,12 +104,12 @@ def advanced(engine: Engine, plan: Plan, state: State, captured: Signal) -> Stat
     # Once rounds gain no more than noise could, shorter steps average that noise out.
     gained = (excess_db < -_NOISE_DB) | first
     step = np.clip(state.step * np.where(gained, 2, 0.5), _LEAST_STEP, 1)
-    drive = drive_of(tried, wanted, limited=False)
-    correction = drive_of(state.inverse, wanted) - drive_of(state.inverse, output)
+    drive = drive_of(engine, tried, wanted, limited=False)
+    correction = drive_of(engine, state.inverse, wanted) - drive_of(engine, state.inverse, output)
     goal = engine.xp.where(
         column(usable),
         drive + column(step) * correction,
-        (drive + drive_of(best, wanted, limited=False)) / 2,
+        (drive + drive_of(engine, best, wanted, limited=False)) / 2,
     )
     settings = plan.settings
     if settings.terms and settings.ridge is None:
@@ -125,6 +126,8 @@ def _screened(
 ) -> tuple[Screened, slice, bool]:
     """The capture beside the part of the signal that it covers, and whether that took `align`."""
     signal = Signal("signal", plan.signal, plan.single)
+    if not state.aligning:  # Once, and so that no later step meets the capture's own format.
+        captured = replace(captured, rows=engine.read(captured.name, captured.rows))
     aligning = state.aligning or not _in_step(engine, state, signal, captured)
     start = 0
     if aligning:
@@ -162,7 +165,7 @@ def _begun(
     receivers_dc = settings.receivers_dc(capture)
     capture = examined(capture, settings)
     gain, limit = settings.gain_and_limit(capture.levels)
-    drive = drive_of(state.next, wanted)
+    drive = drive_of(capture.engine, state.next, wanted)
     if settings.limit is None:
         limit = arrays.to_host(abs(drive).max(axis=1))
         if state.next and state.next.limit is not None:

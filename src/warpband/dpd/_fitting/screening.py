@@ -166,7 +166,8 @@ class _SmallModel:
         """On the highest sound blocks and a spread of the others, which it returns as a mask."""
         basis, engine, block = self._basis, self._engine, self._blocks.samples
         peaks = self._blocks.sent_peak * sound
-        highest = np.argsort(-peaks).argsort() < _PEAK_BLOCKS
+        highest = np.zeros_like(sound)
+        np.put_along_axis(highest, np.argsort(-peaks)[:, :_PEAK_BLOCKS], True, axis=1)
         priority = (np.arange(sound.shape[1]) * 0.618034 % 1 + highest + 1) * sound
         if basis.neighbours:  # They need each other's samples at the same times.
             priority[:] = priority.max(axis=0)
@@ -190,8 +191,9 @@ class _SmallModel:
         self._usable = arrays.to_host(usable.reshape(places.shape))
         pair = replace(self._sent, rows=self._x), replace(self._captured, rows=self._y)
         grams = Regression(engine, *pair, sound=self._usable).grams(basis)
-        plain = basis.terms.index(PLAIN)
-        self._coefficients = np.concatenate([solve(gram, plain, None)[0] for gram in grams])
+        solved = functools.partial(solve, plain=basis.terms.index(PLAIN), ridge=None)
+        groups = [group for gram in grams for group in engine.by_antennas(solved, gram)]
+        self._coefficients = np.concatenate([coefficients for coefficients, _ in groups])
         fitted = np.zeros_like(sound)
         fitted[antennas, chosen] = sound[antennas, chosen]
         return fitted
