@@ -49,7 +49,7 @@ def from_correlations(basis: Basis, branches: list[HostArray], target: HostArray
     span = int(np.ptp(delays))
     antennas, rows = target.shape
     length = round_up(rows + span, _SAMPLES_IN_A_PRODUCT)
-    lines = np.empty((antennas, len(undelayed) + 1, 2, length + 2 * span))
+    lines: HostArray = np.empty((antennas, len(undelayed) + 1, 2, length + 2 * span))
     lines[..., :span] = lines[..., span + rows :] = 0
     _fill_families(lines[..., span : 2 * span + rows], basis, branches)
     last = lines[:, -1, :, span : span + rows]
