@@ -207,6 +207,8 @@ def test_a_damaged_export_is_refused(tmp_path, name, old, new, message):
         (lambda: dpd.tabulate(random_model(MP16, 1))(noise(9)), r"int16 \[\.\.\., samples, 2\]"),
         (lambda: dpd.tabulate(random_model(MP16, 2))(pairs_of(noise(9))), r"\.\.\., 2, samples"),
         (lambda: dpd.export_tables(dpd.load_tables(SAMPLE), __file__), "must be a folder"),
+        (lambda: dpd.load(SAMPLE), "look-up tables, not a model; .* dpd.load_tables"),
+        (lambda: dpd.read_model(SAMPLE / "tables.csv"), "look-up tables, not a model"),
     ],
 )
 def test_refusals(call, message):

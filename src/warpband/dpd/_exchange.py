@@ -13,7 +13,7 @@ from warpband._runtime.errors import InputError, Setting
 from warpband.dpd import _csv
 from warpband.dpd._archive import MAX_BYTES
 from warpband.dpd._basis import MAX_ORDER, Basis, Term, memory_polynomial
-from warpband.dpd._model import Model, load
+from warpband.dpd._model import Model, load, refuse_tables
 
 Format = Literal["matlab", "csv", "binary"]
 Layout = Literal["memory", "cross-term"]
@@ -138,6 +138,7 @@ def read_model(path: PathLike, *, layout: Layout | None = None) -> Model:
         >>> dpd.read_model("model.csv").basis
         <Basis of 2 terms: x[n], x[n] |x[n]|^2>
     """
+    refuse_tables(path)
     exchanged = as_path(path).suffix.lower() in (".csv", ".mat")
     return import_coefficients(path, layout=layout) if exchanged else load(path)
 

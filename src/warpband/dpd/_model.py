@@ -1,12 +1,13 @@
 """A basis with its coefficients, what a fit says about them, and the file that keeps both."""
 
 import functools
+import os
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from warpband._files.access import PathLike
+from warpband._files.access import PathLike, as_path
 from warpband._runtime import arrays, checks
 from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError, Setting
@@ -17,6 +18,7 @@ from warpband.dpd._streaming.block import Stream
 
 FORMAT_VERSION = 2
 """Version 1 has no ``sample_rate_hz`` and no ``report_sound_fraction``."""
+TABLES_MANIFEST = "tables.json"
 _RATE_TOLERANCE = 1e-3
 
 
@@ -192,8 +194,20 @@ def load(path: PathLike) -> Model:
         array([[1.  , 0.25]])
     """
     kind = "a model file that Model.save wrote"
+    refuse_tables(path)
     with _archive.read(path, kind, "format_version", FORMAT_VERSION) as contents:
         return restored(contents)
+
+
+def refuse_tables(path: PathLike) -> None:
+    """The folder of ``export_tables``, or one of its two main files, given in place of a model."""
+    given = as_path(path)
+    folder = given.parent if given.name in (TABLES_MANIFEST, "tables.csv") else given
+    if os.path.isfile(folder / TABLES_MANIFEST):
+        raise InputError(
+            f"{given} holds exported look-up tables, not a model; give the model file that they "
+            "were made from, or for the hardware's own output, use dpd.load_tables in Python"
+        )
 
 
 def stored(model: Model) -> dict[str, Any]:

@@ -15,11 +15,11 @@ from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 from warpband._runtime.iq import MAX_ANTENNAS
 from warpband.dpd._basis import MAX_DELAY, MAX_LOOK_AHEAD, MAX_NEIGHBOURS, MAX_TERMS
+from warpband.dpd._model import TABLES_MANIFEST
 from warpband.dpd._tables.datapath import NO_LIMIT, SUM_BITS, AntennaTables, Tables, Tap
 from warpband.dpd._tables.design import MAX_BITS, MAX_ENTRIES, MAX_SHIFT, noise_pairs
 
 FORMAT_VERSION = 1
-_MANIFEST = "tables.json"
 _OF_AN_ANTENNA = re.compile(r"antenna\d+_(table\d+\.(mem|coe)|(input|expected)\.mem)")
 _NOISE_SAMPLES = 2048
 _CORNERS = -32768, -32767, -1, 0, 1, 32767
@@ -52,18 +52,18 @@ def export_tables(tables: Tables, folder: PathLike) -> None:
             raise InputError(f"{folder} must be a folder, or a new name in one that exists")
         writable(target)
         target.mkdir()
-    writable(target / _MANIFEST)
+    writable(target / TABLES_MANIFEST)
     with tempfile.TemporaryDirectory(prefix=".", dir=target) as drafts:
         for name, text in _texts(tables):
             Path(drafts, name).write_text(text, newline="\n")
         # Without its manifest, a folder that is half old and half new passes for no export.
-        (target / _MANIFEST).unlink(missing_ok=True)
+        (target / TABLES_MANIFEST).unlink(missing_ok=True)
         for stale in target.iterdir():
             if _OF_AN_ANTENNA.fullmatch(stale.name):
                 stale.unlink()
         for draft in Path(drafts).iterdir():
             draft.replace(target / draft.name)
-    with replacing(target / _MANIFEST) as file:
+    with replacing(target / TABLES_MANIFEST) as file:
         file.write(json.dumps(_manifest(tables), indent=1).encode() + b"\n")
 
 
@@ -141,7 +141,7 @@ def load_tables(folder: PathLike) -> Tables:
         >>> dpd.load_tables("fpga").entries
         64
     """
-    with reading(as_path(folder) / _MANIFEST, "a manifest of tables") as file:
+    with reading(as_path(folder) / TABLES_MANIFEST, "a manifest of tables") as file:
         manifest = json.load(file)
         if manifest["format_version"] != FORMAT_VERSION:
             raise InputError(
@@ -154,7 +154,9 @@ def load_tables(folder: PathLike) -> Tables:
         listed = checks.few("its antennas", manifest["antennas"], MAX_ANTENNAS)
         constants = [_constants(taps, len(listed), **own) for own in listed]
         facts = {name: manifest[name] for name in ("full_scale", "sample_rate_hz", "error_db")}
-    with reading(as_path(folder) / "tables.csv", f"the entries that {_MANIFEST} lists") as file:
+    with reading(
+        as_path(folder) / "tables.csv", f"the entries that {TABLES_MANIFEST} lists"
+    ) as file:
         rows = np.loadtxt(file, np.int64, delimiter=",", skiprows=1, ndmin=2)
         rows = rows.reshape(len(listed), len(taps), entries, 5)
         values = rows[..., 3:]
