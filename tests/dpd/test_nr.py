@@ -58,7 +58,7 @@ def test_every_carrier_has_its_guard_band_and_is_clean(name, kilohertz):
         width = (wave.grid.shape[1] + 1) * kilohertz
         assert (megahertz * 1000 - width) / 2 == pytest.approx(guard, abs=0.01)
         assert dpd.nr_aclr(np.roll(wave.samples, len(wave.samples) // 2), **band).worse_db < -100
-        assert dpd.nr_evm(wave.samples, wave).percent < 0.1
+        assert dpd.nr_evm(wave.samples, wave).percent < 0.06
 
 
 @pytest.mark.parametrize(("mu", "bits"), [(0, 2), (1, 6), (2, 10)])
@@ -162,13 +162,42 @@ def test_noise_on_a_narrow_carrier_is_not_taken_for_lost_samples():
     assert dpd.nr_evm(y, wave).percent.mean() == pytest.approx(15, rel=0.05)
 
 
-def test_the_worse_end_of_the_window_counts():
-    """An echo later than the window's margin reaches only its early end."""
+def with_echoes(x, wave, echoes):
+    """Each has a gain, and a delay in cyclic prefixes."""
+    cycles = np.fft.fftfreq(len(x), wave.band.spacing_hz / wave.sample_rate_hz) * 144 / 2048
+    response = 1 + sum(
+        gain * np.exp(-2j * np.pi * cycles * delay) for delay, gain in echoes.items()
+    )
+    return np.fft.ifft(np.fft.fft(x) * response)
+
+
+@pytest.mark.parametrize(
+    ("megahertz", "kilohertz"), [(3, 15), (5, 30), (10, 60), (15, 15), (100, 60), (400, 960)]
+)
+@pytest.mark.parametrize(
+    "echoes", [{0.03: 0.5j, 0.1: -0.3}, {0.07: 0.3, 0.2: 0.5j}, {-0.05: 0.4, 0.16: 0.3 - 0.3j}]
+)
+def test_strong_echoes_within_a_fifth_of_the_prefix_add_no_evm(megahertz, kilohertz, echoes):
+    band = {"bandwidth_hz": megahertz * 1e6, "spacing_hz": kilohertz * 1e3}
+    wave = wave_of(sample_rate_hz=megahertz * 1.536e6, **band)
+    y = with_echoes(with_evm(wave.samples, wave, 0.3), wave, echoes)
+    assert dpd.nr_evm(y, wave).percent == pytest.approx(0.3, rel=0.05)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_window_lies_between_the_first_and_the_last_echo(side):
+    """Its margins are 0.31 of the prefix each, so one alone is too short for the first echo."""
     wave = wave_of()
-    margin = (144 - 56) // 2
-    inside, beyond = (wave.samples + 0.3 * np.roll(wave.samples, k) for k in (3, 2 * margin))
+    inside, beyond = (with_echoes(wave.samples, wave, {side * k: 0.3}) for k in (0.38, 0.8))
     assert dpd.nr_evm(inside, wave).percent < 0.1
     assert dpd.nr_evm(beyond, wave).percent > 2
+
+
+def test_the_equaliser_raises_the_receivers_noise_in_a_notch():
+    """With one echo of gain g, the mean of 1 / |response|^2 is 1 / (1 - g^2)."""
+    wave = wave_of()
+    y = with_evm(with_echoes(wave.samples, wave, {3 / 20.25: 0.9}), wave, 1)  # Three notches.
+    assert dpd.nr_evm(y, wave).percent == pytest.approx(1 / np.sqrt(1 - 0.9**2), rel=0.05)
 
 
 def test_only_fr2_forgives_the_common_phase_of_a_symbol():

@@ -17,6 +17,9 @@ _ACQUISITION_SAMPLES = 1 << 20
 _MATCHING_COHERENCE = 0.4  # Over resource blocks, where unrelated symbols give a twelfth.
 _SLIP_SAMPLES = 0.3
 _SLIP_DEVIATIONS = 6
+_PLACING_SYMBOLS = 12
+_WINDOW_PLACES = 11
+_WORTH_MOVING = 0.05  # Of the error's power, for a whole margin. Noise alone leaves the window.
 _EMPTY_POWER = 1e-4  # Of the mean, below which nothing was sent on a symbol or a subcarrier.
 
 
@@ -72,7 +75,7 @@ def receive(captured: HostArray, sent: Reference) -> Reception:
     timing = _refined(timing, centred[kept], ideal, times, sent)
 
     # B.5: the two ends of the window W. B.7: the worse of them counts.
-    ends = [frame.margin, frame.prefix - frame.margin]
+    ends = _window_ends(captured, sent, timing, times, ideal)
     windows = demodulate(captured, frame, sent.oversampling, timing, times, ends)
     slots = np.cumsum(np.diff(numbers // SYMBOLS_PER_SLOT, prepend=0) + (numbers == 0) != 0)
     points = [_equalised(window, ideal, times, slots, frame) for window in windows]
@@ -250,6 +253,26 @@ def _refined(
     )
 
 
+def _window_ends(
+    captured: HostArray, sent: Reference, timing: Timing, times: HostArray, ideal: HostArray
+) -> list[int]:
+    """The advances of the window W, centred on the cyclic prefix as the capture shows it (B.5).
+
+    Echoes blur the prefix's edges, unevenly. Its centre is then where the worse end is at its best.
+    """
+    frame = sent.frame
+    skipped = max((len(times) - _PLACING_SYMBOLS) // 2, 1)  # The outermost may be partly missing.
+    times, ideal = times[skipped:-skipped], ideal[skipped:-skipped]
+    shifts = np.rint(np.linspace(-1, 1, _WINDOW_PLACES) * frame.margin).astype(int)
+    ends = shifts[:, None] + [frame.margin, frame.prefix - frame.margin]
+    advances = [frame.prefix // 2, *ends.ravel()]
+    centred, *windows = demodulate(captured, frame, sent.oversampling, timing, times, advances)
+    rotation = _rotation(*_phase_errors(centred, ideal, frame), frame)
+    errors = [np.var(_zero_forced(each * rotation, ideal) - ideal, axis=(0, 2)) for each in windows]
+    worse = np.reshape(errors, (len(shifts), -1)).max(axis=1)
+    return list(ends[np.argmin(worse * (1 + _WORTH_MOVING * np.abs(shifts) / frame.margin))])
+
+
 def _equalised(
     received: HostArray, ideal: HostArray, times: HostArray, slots: HostArray, frame: Frame
 ) -> HostArray:
@@ -262,7 +285,10 @@ def _equalised(
         slopes[own] = onto_line @ slopes[own]
         if frame.band.frequency_range == "FR1":
             phases[own] = onto_line @ np.unwrap(phases[own], axis=0)
-    received = received * _rotation(phases, slopes, frame)
+    return _zero_forced(received * _rotation(phases, slopes, frame), ideal)
+
+
+def _zero_forced(received: HostArray, ideal: HostArray) -> HostArray:
     response = _response(received, ideal)
     return np.asarray(np.divide(received, response, out=ideal.copy(), where=response != 0))
 

@@ -22,8 +22,10 @@ from warpband.dpd._waveform import MAX_GENERATED_SAMPLES, reduce_crest_factor
 
 MAX_SLOTS = 1280
 MAX_LOOP_SAMPLES = 1 << 25
-_CORRECTIONS = 4
-_CORRECTION_STEP = 1.8  # Below 2, where the iteration would diverge.
+_CORRECTIONS = 16
+_HALF_FADE = 7
+"""In the frame's samples: a tenth to two fifths of the EVM window's margin. The rest is for the
+transmitter's echoes. A shorter fade would ring on the narrowest carriers."""
 _WORD_BITS = max(EVM_LIMITS_PERCENT)
 
 
@@ -68,8 +70,8 @@ def nr_waveform(
 ) -> NrWaveform:
     """Make fully loaded NR carriers: random QAM on every subcarrier, and nothing outside the band.
 
-    The symbols have the normal cyclic prefix of TS 38.211 5.3.1. They fade into each other outside
-    the EVM window, and the last into the first, so the signal can be played in a loop.
+    The symbols have the normal cyclic prefix of TS 38.211 5.3.1. They fade into each other far
+    from the EVM window, and the last into the first, so the signal can be played in a loop.
 
     Args:
         bandwidth_hz: The whole band: an NR channel for each of ``carriers``.
@@ -151,18 +153,33 @@ def _modulated(frame: Frame, grid: HostArray, length: int) -> HostArray:
 
 
 def _filtered(frame: Frame, loop: HostArray, bins: HostArray, gains: HostArray) -> HostArray:
-    """The spectrum in ``bins``. What the filter spreads into the EVM windows is taken out again."""
-    from scipy import fft
+    """The spectrum in ``bins``. What the filter spreads beyond the fades is taken out again.
 
-    is_measured = np.ones(frame.length, bool)
+    That is least squares by conjugate gradients, stopped before the fades grow large.
+    """
+    from scipy import fft
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    is_symbol = np.ones(frame.length, bool)
     joints = frame.starts + frame.size
-    is_measured[(joints[:, None] + np.arange(-frame.margin, frame.margin)) % frame.length] = False
-    spectrum = np.zeros(frame.length, complex)
-    spectrum[bins] = gains * fft.fft(loop)[bins]
-    for _ in range(_CORRECTIONS):
-        error = is_measured * (loop - fft.ifft(spectrum))
-        spectrum[bins] += _CORRECTION_STEP * gains * fft.fft(error)[bins]
-    return spectrum[bins]
+    is_symbol[(joints[:, None] + np.arange(-_HALF_FADE, _HALF_FADE)) % frame.length] = False
+    roots = np.sqrt(gains, dtype=np.float32)
+
+    def samples_of(values: HostArray) -> HostArray:
+        spectrum = np.zeros(frame.length, values.dtype)
+        spectrum[bins] = values
+        return np.asarray(fft.ifft(spectrum, overwrite_x=True))
+
+    def projected(error: HostArray) -> HostArray:
+        return np.asarray(roots * fft.fft(is_symbol * error, overwrite_x=True)[bins])
+
+    filtered = gains * fft.fft(loop)[bins]
+    wanted = projected(loop - samples_of(filtered)).astype(np.complex64)
+    normal = LinearOperator(
+        (len(bins),) * 2, lambda values: projected(samples_of(roots * values)), dtype=np.complex64
+    )
+    correction, _ = cg(normal, wanted, maxiter=_CORRECTIONS)
+    return np.asarray(filtered + roots * correction)
 
 
 def _overlapped_symbols(frame: Frame, grid: HostArray) -> HostArray:
@@ -171,11 +188,11 @@ def _overlapped_symbols(frame: Frame, grid: HostArray) -> HostArray:
 
     spectra = np.zeros((len(grid), frame.size), complex)
     spectra[:, frame.bins] = grid
-    fade = 2 * frame.margin
+    fade = 2 * _HALF_FADE
     rise = np.sin(np.pi / 2 * (np.arange(fade) + 0.5) / fade) ** 2
     loop = np.zeros(frame.length, complex)
     for symbol, start, prefix in zip(fft.ifft(spectra), frame.starts, frame.prefixes, strict=True):
-        times = np.arange(-prefix - frame.margin, frame.size + frame.margin)
+        times = np.arange(-prefix - _HALF_FADE, frame.size + _HALF_FADE)
         extended = symbol[times % frame.size]
         extended[:fade] *= rise
         extended[-fade:] *= rise[::-1]
