@@ -6,26 +6,65 @@ caller. Here only an entry point gets that far, with all that it calls.
 This takes private Numba names, which is why pyproject.toml bounds its version.
 """
 
+import copy
+import functools
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core import codegen, compiler, ir_utils, ssa, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager, register_pass
 
 from warpband._runtime.compiling import compiling
+from warpband._runtime.cpu.inference import remembering
+from warpband._runtime.cpu.lowering import HelperLower, Lower, helper_call
 
-_NEEDLESS = (
-    untyped_passes.InlineInlinables,  # LLVM inlines.
-    typed_passes.NopythonRewrites,  # They fuse expressions of arrays, which would allocate.
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _SingleAssignments(untyped_passes.ReconstructSSA):  # type: ignore[misc]
+    """As Numba's, which then finds each variable's lifetime, for its reference count."""
+
+    _name = "warpband_single_assignments"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = _with_definitions(ssa.reconstruct_ssa(state.func_ir))
+        return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
+    """Likewise."""
+
+    _name = "warpband_strip_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = _with_definitions(self._strip_phi_nodes(state.func_ir))
+        return True
+
+
+def _with_definitions(function: Any) -> Any:
+    function._definitions = ir_utils.build_definitions(function.blocks)
+    return function
+
+
+# Without those for closures, comprehensions, `with`, array expressions and reference counts.
+_BEFORE_LOWERING = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.RewriteSemanticConstants,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.GenericRewrites,
+    _SingleAssignments,
+    typed_passes.NopythonTypeInference,
+    _StripPhis,
 )
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
-        """As Numba's, which also builds a pipeline for each mere declaration."""
         module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class _LinkedOnly(_Library):
@@ -39,21 +78,49 @@ class _LinkedOnly(_Library):
         self._finalized = True
 
 
+@functools.cache
+def _linking_only(generator: Any) -> tuple[Any, dict[Any, Any]]:
+    """A code generator for Numba's own subroutines, such as complex division, and their cache."""
+    own = copy.copy(generator)
+    own._library_class = _LinkedOnly
+    return own, {}
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _KernelLowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
+    _name = "warpband_kernel_lowering"
+    lowering_class = Lower
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _HelperLowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
+    _name = "warpband_helper_lowering"
+    lowering_class = HelperLower
+
+
 class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     library: type
+    lowering: type
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
-        state.library = self.library(state.targetctx.codegen(), state.func_id.func_qualname)
+        target = state.targetctx
+        state.library = self.library(target.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
-        pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS]
+        state.typingctx = remembering(state.typingctx)
+        generator, subroutines = _linking_only(target.codegen())
+        state.targetctx = target.subtarget(_internal_codegen=generator)
+        state.targetctx.cached_internal_func = subroutines
+        state.targetctx.typing_context = state.typingctx
+        pipeline = PassManager("warpband")
+        for each in (*_BEFORE_LOWERING, self.lowering, typed_passes.NoPythonBackend):
+            pipeline.add_pass(each)
         pipeline.finalize()
         return [pipeline]
 
 
 class KernelCompiler(_Compiler):
-    library = _Library
+    library, lowering = _Library, _KernelLowering
 
     def compile_extra(self, function: Any) -> Any:
         with compiling("CPU"):
@@ -61,11 +128,17 @@ class KernelCompiler(_Compiler):
 
 
 class HelperCompiler(_Compiler):
-    library = _LinkedOnly
+    library, lowering = _LinkedOnly, _HelperLowering
 
     def define_pipelines(self) -> list[Any]:
-        self.state.targetctx = self.state.targetctx.subtarget(get_executable=_no_executable)
-        return super().define_pipelines()
+        pipelines = super().define_pipelines()
+        target = self.state.targetctx
+
+        def register(key: object, fndesc: Any, libraries: Any) -> None:
+            target._defns[key].append(helper_call(fndesc, *libraries), fndesc.argtypes)
+
+        target.get_executable, target.insert_user_function = _no_executable, register
+        return pipelines
 
 
 def _no_executable(library: Any, description: Any, environment: Any) -> object:

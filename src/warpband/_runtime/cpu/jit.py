@@ -3,7 +3,8 @@
 Compiled code here cannot allocate (reference counting is off, as it costs more than a small helper
 does): the caller passes scratch arrays in. To make sizes compile-time constants, define the kernel
 inside a ``functools.cache`` factory and close over them.
-Avoid ``:=`` in a loop: Numba fails to type it.
+A kernel has no inner functions, comprehensions or ``with``. Avoid ``:=`` in a loop: Numba fails to
+type it.
 """
 
 import contextlib

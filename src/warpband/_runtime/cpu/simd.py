@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from numpy.typing import NDArray
 
 from warpband._runtime.cpu.host import features, vector_bits
+from warpband._runtime.cpu.lowering import array_field
 
 _I32 = ir.IntType(32)
 _ROUNDED_PRODUCTS = {
@@ -51,12 +52,15 @@ def _is_flat(array: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, array: Any, args: Sequence[Any], lanes: int) -> Any:
-    view, offset = context.make_array(array)(context, builder, args[0]), args[1]
+    view, offset = args[:2]
     if config.BOUNDSCHECK:
+        size = array_field(context, builder, array, view, "nitems")
         for index in (offset, builder.add(offset, offset.type(lanes - 1))):
-            with builder.if_then(builder.icmp_unsigned(">=", index, view.nitems), likely=False):
+            with builder.if_then(builder.icmp_unsigned(">=", index, size), likely=False):
                 context.call_conv.return_user_exc(builder, IndexError, ("vector out of bounds",))
-    pointer = builder.gep(view.data, [offset], inbounds=True)
+    pointer = builder.gep(
+        array_field(context, builder, array, view, "data"), [offset], inbounds=True
+    )
     return builder.bitcast(pointer, context.get_value_type(Vector(array.dtype, lanes)).as_pointer())
 
 
@@ -135,7 +139,7 @@ def store(typingctx: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def prefetch(typingctx: Any, array: Any, offset: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
+        data = array_field(context, builder, array, args[0], "data")
         pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")

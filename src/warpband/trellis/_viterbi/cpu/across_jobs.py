@@ -145,7 +145,7 @@ def _pin_next_states(bounds: HostArray, states: int, best: HostArray, pinned: Ho
 def _sweep(graph: Graph) -> Callable[..., Vector]:
     states, width, patterns = graph.states, graph.width, graph.patterns
     is_binary = _is_binary(graph)
-    advance = unrolled(_two_states(graph), states // 2, 32) if is_binary else _all_states(graph)
+    advance = unrolled(_two_states(graph), states // 2, 128) if is_binary else _all_states(graph)
 
     @helper
     def sweep(
