@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from warpband._runtime.errors import InputError
+from warpband._runtime.garbage import seldom_collecting
 from warpband.cli import _common, _report
 from warpband.cli._common import Backend, Json, Seed, Threads
 
@@ -13,6 +14,7 @@ _REPORT = "warpband-demo.html"
 _IN_JSON = ("title", "header", "rows", "correct", "speed")
 
 
+@seldom_collecting()  # It compiles and draws, and is soon over.
 def demo(
     context: typer.Context,
     report: Annotated[
@@ -38,7 +40,7 @@ def demo(
     machine = warpband.info(backend=backend, threads=threads)
     if not json:
         print(f"Running on {in_use(machine)}")
-        typer.echo("The first run compiles its kernels, which takes up to a minute.\n", err=True)
+        typer.echo("The first run compiles its kernels, in up to half a minute.\n", err=True)
 
     def show(scene: warpband.report.Scene) -> None:
         _common.print_table(scene.title, scene.header, scene.rows)

@@ -18,8 +18,15 @@ from warpband.report._page import Report
 from warpband.report._profile import plot_delay_profile
 from warpband.report._rates import plot_detection_curve
 
-_TIMING_S = 0.2
+_TIMING_S = 0.1
 _TRIALS = {"cuda": 5000, "cpu": 1000, "reference": 20}  # For each point of a curve.
+# Another process runs this while the first scene's kernel compiles, which takes longer.
+_COMPILE_THE_CODES = """
+from warpband import sim
+one = dict(ebn0_db=[9], frames=1, backend="cpu", threads=1)
+sim.turbo_ber(block_size=1024, **one)
+sim.ldpc_ber(base_graph=1, lifting_size=64, rate="5/6", **one)
+"""
 
 
 @dataclass(frozen=True)
@@ -79,11 +86,11 @@ def demo(
         writable(path)
     scenes = {}
     has_cores = machine["backend"] == "cpu" and machine["backends"]["cpu"]["threads"] > 1
-    ahead = [f"from {__name__} import _compile; _compile({name!r})" for name in _PLAYS]
-    with watched_by(in_other_processes(ahead if has_cores else [])):
+    ahead = [_COMPILE_THE_CODES] if has_cores else []
+    with watched_by(in_other_processes(ahead)):
         for name, play in _PLAYS.items():
-            del ahead[:1]  # This scene's kernels are compiled here.
             scenes[name] = play(machine["backend"], threads, seed)
+            ahead.clear()
             if progress:
                 progress(scenes[name])
     if path is None:
@@ -288,8 +295,3 @@ def _amplifiers(backend: str, threads: int | None, seed: int) -> Scene:
 
 
 _PLAYS = {"prach": _random_access, "turbo": _lte_data, "ldpc": _nr_data, "dpd": _amplifiers}
-
-
-def _compile(name: str) -> None:
-    """Leave a scene's CPU kernels in the cache, with those that its plots need."""
-    _PLAYS[name]("cpu", 1, 0).draw(Report(name))

@@ -19,6 +19,7 @@ from warpband.report import _axes
 from warpband.report._published import RATES
 
 _RATES = {"ber": "Bit error rate", "fer": "Frame error rate", "bler": "Block error rate"}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _DASHES = ":", "--", "-."  # After the first transmission, the second and the third.
 
 
@@ -226,6 +227,11 @@ def _draw(
     return colour
 
 
+def _power_of_ten(value: float, _: object = None) -> str:
+    """As text. Matplotlib would set a formula, whose parser takes half a second to start."""
+    return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
+
+
 def _in_decades(ax: Axes) -> Axes:
     """A logarithmic scale that holds all that is drawn, and two labelled ticks at least."""
     top = math.ceil(math.log10(ax.dataLim.y1))
@@ -233,6 +239,7 @@ def _in_decades(ax: Axes) -> Axes:
     ax.set_ylim(10.0**bottom, 10 ** (top + 0.03 * (top - bottom)))
     ax.set_yscale("log", nonpositive="mask")
     ax.yaxis.set_major_locator(LogLocator(numticks=14))
+    ax.yaxis.set_major_formatter(_power_of_ten)
     ax.yaxis.set_minor_formatter(NullFormatter())
     if top - bottom > 6:
         ax.yaxis.set_minor_locator(NullLocator())

@@ -10,7 +10,6 @@ import numpy as np
 from warpband._runtime.arrays import HostArray
 
 DEVIATIONS = 1.96  # For 95 % confidence.
-_CONFIDENCE = math.erf(DEVIATIONS / math.sqrt(2))
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,12 @@ class Count:
     @property
     def interval(self) -> tuple[float, float]:
         """The rate's 95 % confidence interval (Wilson's)."""
-        from scipy import stats
-
-        test = stats.binomtest(self.events, self.trials, self.rate)
-        low, high = test.proportion_ci(_CONFIDENCE, method="wilson")
-        return float(low), float(high)
+        # SciPy has it too, in a package that takes most of a second to import.
+        others, z = self.trials - self.events, DEVIATIONS
+        middle, scale = self.events + z**2 / 2, self.trials + z**2
+        reach = z * math.sqrt(self.rate * others + z**2 / 4)
+        low = (middle - reach) / scale if self.events else 0.0
+        return float(low), float((middle + reach) / scale if others else 1.0)
 
 
 class Tally(NamedTuple):

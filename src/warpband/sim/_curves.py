@@ -106,7 +106,7 @@ class Sweep:
             for number, link in enumerate(links, 1)
         ]
         before = sum(curve.bits_counted() for curve in curves)
-        importlib.import_module("scipy.stats")  # For the intervals: it is no time spent on frames.
+        importlib.import_module("scipy.special")  # For the intervals: no time spent on frames.
         start = time.perf_counter()
 
         def so_far() -> list[ErrorCurve[Any]]:
