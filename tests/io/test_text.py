@@ -79,6 +79,12 @@ def test_encodings_line_ends_and_empty_rows(saved, encoding, end):
         table("", "{i},{q}").replace("\n", " # start\n", 1),
         table('XDelta, 1e-08\nXUnit, "Sec"\nYUnit, "V"', "{i},{q}"),
         table("Gain,3\nAverages,16", "{i},{q}"),
+        table("Gain,3.5\nOffset,0.25", "{i},{q}"),
+        table("2.4 GHz capture of the amplifier", "{i},{q}"),
+        table('"","V1","V2"', '"{k}",{i},{q}', start=1),
+        table("I,Q,note", "{i},{q}")
+        .replace("\n", ",see the log\n", 3)
+        .replace(",see the log", "", 1),
         table("          I         Q", "{k:<3} {i:10} {q:10}"),
         str(X[:, None].view("f4").tolist()),
         str(X.tolist()),
@@ -311,7 +317,10 @@ def test_options_settle_what_is_ambiguous(saved):
         (table("n,llr\n0,", "{k},{i}", start=1), "line 2, column 2: the cell is empty"),
         (table("Q,I\nlost,lost", "{i},{q}"), "line 2, column 2: 'lost'"),
         (table("n,level", "{k},"), "line 2, column 2: the cell is empty"),
-        (table("oops,0.5", "{i},{q}"), "line 1, column 1: 'oops'"),
+        (table("oops,0.5", "{i},{q}"), "line 1, column 1: 'oops'.*header=True"),
+        (table("drive,level\noops,0.5", "{i},{q}"), "several signals"),
+        (table("Input voltage,Output voltage\n", "{i},{q}"), "several signals.*variable="),
+        (table("I,Q\n0.5,missing", "{i},{q}"), "line 2, column 2: 'missing'"),
         (table("", "{i}V,{q}"), "line 1, column 1"),
         (
             table("", "{i},{q},{i}") + table("second", "{i},{q}") * 1 + table("", "{i},{q}"),
@@ -342,6 +351,11 @@ def test_options_settle_what_is_ambiguous(saved):
 def test_nothing_is_misread_silently(saved, text, cause):
     with pytest.raises(InputError, match=f"signal.csv.*{cause}"):
         io.read(saved(text))
+
+
+def test_what_may_be_a_title_is_read_with_the_option_that_its_refusal_names(saved):
+    assert_holds(saved(table("Amplifier output, left port\n", "{i},{q}")), X, variable="1,2")
+    assert_holds(saved(table("Gain,3.5", "{i},{q}")), X, header=True)
 
 
 def test_a_long_table_is_exact_and_a_lost_row_is_found_by_its_line(saved):

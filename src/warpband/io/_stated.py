@@ -13,8 +13,8 @@ _RATE = re.compile(r"(ch\d+)?(fs|sampl(e|ing)(rate|frequency)|samprate|(?<=\d)cl
 _FREQUENCY = re.compile(r"(ch\d+)?(fc|cent(er|re)frequency|inputcenter)(hz)?")
 _STEP = re.compile(r"xdelta|sampl(e|ing)(interval|period)")
 _KEY = re.compile(
-    r"(input|freqvalid)\w+|x(start|domain)|(numberof)?(points|samples)|(record)?length"
-    r"|\w*(units?|format|mode|type|version|model|instrument|operator|comment)"
+    r"input(zoom|range|refimped)|freqvalid\w+|x(start|domain)|(numberof)?(points|samples)"
+    r"|(record)?length|\w*(units?|format|mode|type|version|model|instrument|operator|comment)"
 )
 _SETTING = re.compile(
     r"[#%/! ]*(?P<key>[a-z][^,;:=\t]{0,40})[,;:=\t]\s*(?P<value>\d+([.,]\d*)?(e[+-]?\d{1,3})?)"

@@ -1,12 +1,13 @@
 """Which columns of a table hold the signal."""
 
+import re
 from dataclasses import replace
 
 from warpband._runtime.errors import InputError
 from warpband.io import _names, _stated, _variables
 from warpband.io._source import CHANNELS, VARIABLE, Request, Source
-from warpband.io._text import numbers
 from warpband.io._text.layout import Table
+from warpband.io._text.numbers import parse
 from warpband.io._variables import Signal, Variable
 
 _LLR_WORDS = {"llr", "llrs", "soft"}
@@ -18,14 +19,12 @@ def source(request: Request) -> Source:
     found = _columns(request, table)
     polar = _stated.polar(table.above, request, named=isinstance(found, list))
     request = replace(request, polar=request.polar or polar)
-    result = (
-        _variables.of_signals(request, found)
-        if isinstance(found, list)
-        else _by_position(request, found)
-    )
-    return _stated.applied(
-        replace(result, polar=result.polar or polar), _stated.settings(table.above)
-    )
+    if isinstance(found, list):
+        result = _variables.of_signals(request, found)
+    else:
+        result = _by_position(request, found)
+    result = replace(result, polar=result.polar or polar)
+    return _stated.applied(result, _stated.settings(table.above))
 
 
 def array(request: Request) -> Variable:
@@ -33,44 +32,38 @@ def array(request: Request) -> Variable:
     if _stated.polar(table.above, request, named=True):
         raise InputError("it is a recording in polar form, for io.read")
     found = _columns(request, table)
-    return (
-        _variables.side_by_side([*map(_variables.joined, found)])
-        if isinstance(found, list)
-        else found
-    )
+    if isinstance(found, list):
+        return _variables.side_by_side([*map(_variables.joined, found)])
+    return found
 
 
 def _columns(request: Request, table: Table) -> list[Signal] | Variable:
     """The signals that names give, or else the matrix of all that is no index or time."""
-    everything = range(table.width)
+    everything = [*range(table.width)]
     labels = table.column(0)
-    if (
-        not (table.names or table.is_filled(0))
-        and len(labels) < table.width
-        and _names.are_telling(labels)
-    ):
-        matrix = _variables.transposed(numbers.parse(request, table, [*everything[1:]], []))
-        rows = list(zip(labels, _variables.columns(matrix), strict=True))
-        return [[rows[k] for k in each] for each in _names.choose(labels, request.variable, "row")]
+    runs_across = not table.names and len(labels) < table.width  # Only a label may be left out.
+    if runs_across and _names.are_telling(labels):
+        rows = _variables.columns(_variables.transposed(parse(request, table, everything[1:], [])))
+        choice = _names.choose(labels, request.variable, "row")
+        return [[(labels[k], rows[k]) for k in places] for places in choice]
     if span := _names.span(request.variable, table.width):
-        return numbers.parse(request, table, span, [])
-    is_named = any(name and not name.isdigit() for name in table.names or ())
-    names = table.names if table.names and is_named else [str(k + 1) for k in everything]
-    counters = [k for k, name in enumerate(table.names or ()) if _names.is_counter(name)]
+        return parse(request, table, span, [])
+    is_named = not re.fullmatch(r"(,V?\d+)*", ",".join(table.names))  # As pandas and R do it.
+    names = table.names if is_named else [str(k + 1) for k in everything]
+    counters = [k for k, name in enumerate(table.names) if _names.is_counter(name)]
     others = [k for k in everything if k not in counters]
     wanted = _BIT_WORDS if request.content == "bits" else _LLR_WORDS
     columns = [k for k in others if is_named and wanted & {*_names.words(names[k])}]
-    runs_across = not table.names and len(labels) < table.width  # Only a label may be left out.
     filled = [k for k in others if (runs_across and k > 0) or table.is_filled(k)]
     columns = columns or filled or others or counters
-    if request.variable or (is_named and _names.pairs(names)):
-        columns = [*everything]
+    if request.variable or _names.pairs(table.names):
+        columns = everything
     elif not (is_named and request.content == "recording"):
-        return numbers.parse(request, table, columns, [k for k in counters if k not in columns])
+        return parse(request, table, columns, [k for k in counters if k not in columns])
     choice = _names.choose([names[k] for k in columns], request.variable, "column")
     chosen = [columns[place] for places in choice for place in places]
     checked = [] if request.variable else [k for k in counters if k not in chosen]
-    series = iter(_variables.columns(numbers.parse(request, table, chosen, checked)))
+    series = iter(_variables.columns(parse(request, table, chosen, checked)))
     return [[(names[columns[place]], next(series)) for place in places] for places in choice]
 
 

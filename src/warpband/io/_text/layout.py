@@ -1,204 +1,166 @@
-"""What the first lines of a table show: its delimiter, its header, and where its rows begin."""
+"""A table's delimiter, its header and its first row, by the rules in the guide to files."""
 
 import itertools
-import operator
 import re
 import statistics
 from collections.abc import Iterable
 
-import numpy as np
-
 from warpband._files import tables
-from warpband._files.tables import COMMENT, DELIMITERS
 from warpband._runtime.errors import InputError, Setting
 from warpband.io import _names, _stated
 from warpband.io._source import DTYPE, Request
 from warpband.io._words import WORDS, refuse_hexadecimal
 
+_HEADER = Setting("header=True", "--header")
+_NO_HEADER = Setting("header=False", "--no-header")
 _HEAD_LINES = 2000
 _HEAD_COLUMNS = 64
-_HEADER_ADVICE = (
-    "give ",
-    Setting("header=True", "--header"),
-    " or ",
-    Setting("header=False", "--no-header"),
+_DECIMAL = re.compile(r"(?i)[-+]?(0|[1-9]\d*),\d+(e[-+]?\d+)? ?")
+_VALUE = re.compile(  # A number, or what stands where one went wrong. No date or time.
+    r"(?i)(?!\d+([-/.])\d+\1\d|\d+:\d\d)([+-]?([.,]?\d\S*|\d*[.,]\d\S* \S+|(inf|nan)([+-]\S+)?)"
+    r"|.{0,12}\d[.,]\d{3}\S*|-?infinity|#.+|n/?a|null|none|err(or)?|ovf|overflow|\?+|---?)"
 )
-_COMMA_ADVICE = "give ", DTYPE, " as rf32 for one, or cf32 for two"
-_TWO_NUMBERS = re.compile(r"(?m)^ *[-+]?(0\d+,|\d*\.\d*,|\d+,[-+ ]|\d+,\d*[.,])")
-_DECIMAL_COMMA = re.compile(r"(?im)^ *(-0,|-?\d+,(0\d|\d+e))")
-"""Whole numbers are not written as -0, 05 or 5e3."""
-_VALUE = re.compile(
-    r"[+-]?([.,]?\d\S*|\d*[.,]\d.*|(inf(inity)?|nan)([+-]\S+)?)|.{0,12}\d[.,]\d{3}\S*"
-    r"|#.+|n/?a|null|none|err(or)?|ovf|overflow|\?+|---?",
-    re.IGNORECASE,
-)
-_MARKDOWN_RULE = re.compile(r"\|( ?:?-{3,}:? ?\|)+")
-_DATE = re.compile(r"\d+([-/.])\d+\1\d+.*|\d+:\d\d.*")
 _UNIT = re.compile(
-    r"|-|[-=]{4,}|n|index|[(\[].*[)\]]|[munpkµ]?([vaws]|sec(onds?)?|volts?|hz)|db\w*|deg\w*|°|rad\w*|a\.?u\.?|lsb"
-    r"|counts?|samples?|begin|data|y|(radix - )?((un)?signed|hex|binary)",
-    re.IGNORECASE,
+    r"(?i)|-|:?[-=]{3,}:?|n|index|[(\[].*[)\]]|[munpkµ]?([vaws]|sec(onds?)?|volts?|hz)|db\w*|deg\w*"
+    r"|°|rad\w*|a\.?u\.?|lsb|counts?|samples?|begin|data|y|(radix - )?((un)?signed|hex|binary)"
 )
 
 
 class Table:
-    """An open table, whose first lines have been looked at.
+    """An open table: lines of text, perhaps a header with its units, and then only rows.
 
     Attributes:
-        names: Of the columns, if it has a header. An index that has no name is "".
         above: The lines before the rows.
-        head: The first cells of the first rows.
-        is_spaced: Whether empty lines follow every row alike, and so stand for nothing.
-        passages: All lines from the first row on, with tabs between their cells.
+        names: Of the columns, if it has a header. An index that has no name is "".
+        head: The first cells of the first rows, by their lines' indices.
+        passages: All text from the first row on.
     """
 
     def __init__(self, request: Request) -> None:
         self._request = request
         later = tables.passages(request.open())
-        lines: list[str] = []
-        while (
-            len(lines) < 4 or (len(lines) < _HEAD_LINES and sum(map(len, lines)) < 1 << 22)
-        ) and (more := next(later, None)):
-            lines += more.text.split("\n")
+        lines = "\n".join(itertools.islice(later, 4)).split("\n")
         self._lines = lines[:_HEAD_LINES]
-        self._delimiter, may_be_decimal = self._find_delimiter()
-        self._rows = _split(self._lines, self._delimiter)
-        last = [*itertools.islice(filter(any, map(self._kinds, reversed(self._rows))), 50)]
-        if not last:
+        self.delimiter, may_be_decimal = self._delimiter()
+        self._rows = rows = _split(self._lines, self.delimiter)
+        if not (last := [*itertools.islice(filter(any, map(self._numeric, rows[::-1])), 50)]):
             raise InputError("it has no rows of numbers; for hexadecimal ones give ", WORDS)
-        self._numeric = statistics.mode(last)
-        self._sound = operator.indexOf(map(self._kinds, self._rows), self._numeric)
-        self.width = tables.tabbed(lines[self._sound], self._delimiter).rstrip().count("\t") + 1
-        self.names, start = self._find_header()
-        if may_be_decimal and len(self.names or ()) != 2:
-            raise InputError(
-                f"line {start + 1} may be one number with a decimal comma, or two; ", *_COMMA_ADVICE
-            )
-        if sum(all(self._kinds(row)) for row in self._rows[:start] if row) > 8:
-            raise InputError(f"it has one table of numbers before line {start + 1}, and one after")
-        self.width = len(self.names) if self.names else self.width
+        self._usual = statistics.mode(last)
+        self._sound = next(k for k, row in enumerate(rows) if self._numeric(row) == self._usual)
+        self.width = tables.tabbed(lines[self._sound], self.delimiter).rstrip().count("\t") + 1
+        self.names, start = self._header()
+        self.width = len(self.names) or self.width
+        self.head = {k: rows[k] for k in range(start, len(rows)) if rows[k]}
         self.above = lines[:start]
-        self.head = [row for row in self._rows[start:] if row]
+        self.passages = itertools.chain(["\n".join(lines[start:])], later)
         if not self.head:
             raise InputError("it has no rows below its header")
-        steps = np.diff([k for k in range(start, len(self._rows)) if self._rows[k]])
-        self.is_spaced = len(steps) > 2 and steps.min() == steps.max() > 1
-        rest = itertools.chain([(start + 1, "\n".join(lines[start:]))], later)
-        self.passages = ((first, tables.tabbed(text, self._delimiter)) for first, text in rest)
+        if sum(all(self._numeric(row)) for row in rows[:start] if row) > 8:
+            raise InputError(f"it has one table of numbers before line {start + 1}, and one after")
+        if may_be_decimal and len(self.names) != 2:
+            cause = f"line {start + 1} may be one number with a decimal comma, or two"
+            raise InputError(f"{cause}; give ", DTYPE, " as rf32 for one, or cf32 for two")
+        if not self.names and request.header is None:
+            self._require_plain_start(start + 1)
 
     def column(self, k: int) -> list[str]:
-        return [row[k] for row in self.head if k < len(row)]
+        return [row[k] for row in self.head.values() if k < len(row)]
 
     def is_filled(self, k: int) -> bool:
         """Whether a column is not empty, remarks or dates."""
-        return k >= _HEAD_COLUMNS or any(map(_is_value, self.column(k)))
+        return k >= _HEAD_COLUMNS or any(map(_VALUE.fullmatch, self.column(k)))
 
-    def _kinds(self, row: Iterable[str]) -> tuple[bool, ...]:
-        """Which cells are numbers."""
+    def _numeric(self, row: Iterable[str]) -> tuple[bool, ...]:
         words = self._request.words
-        return tuple(tables.is_number(c) or bool(words and words.matches(c)) for c in row)
+        return tuple(tables.is_number(cell) or bool(words and words.matches(cell)) for cell in row)
 
-    def _find_delimiter(self) -> tuple[str, bool]:
-        """The one that gives the most numbers, and whether it may be a decimal comma after all."""
-        last = [line[:4096] for line in self._lines if re.search(r"\d", line)][-50:]
-        if self._request.words is None:
+    def _delimiter(self) -> tuple[str, bool]:
+        """The one that gives the most rows of numbers, and whether it may be a decimal comma."""
+        request = self._request
+        last = [line[:4096] for line in filter(re.compile(r"\d").search, self._lines)][-50:]
+        if request.words is None:
             refuse_hexadecimal(last)
 
         def score(delimiter: str) -> tuple[int, int]:
-            flags = [self._kinds(filter(None, row)) for row in _split(last, delimiter)]
-            return sum(bool(row) and all(row) for row in flags), sum(map(sum, flags))
+            rows = [self._numeric(filter(None, row)) for row in _split(last, delimiter) if row]
+            return sum(map(all, rows)), sum(map(sum, rows))
 
-        delimiter = max(DELIMITERS, key=score)
-        text = "\n".join(self._lines)
-        are_whole = self._request.content == "bits" or self._request.words
-        if delimiter != "," or are_whole or not score(";")[0] or _TWO_NUMBERS.search(text):
+        delimiter = max(tables.DELIMITERS, key=score)
+        if delimiter != "," or request.content == "bits" or request.words:
             return delimiter, False
-        is_decimal = _DECIMAL_COMMA.search(text)
-        dtype = self._request.dtype
-        return (";", False) if is_decimal or (dtype and not dtype.is_complex) else (",", not dtype)
+        uncut = tables.tabbed("\n".join(self._lines), ";")
+        cut = [*filter(re.compile(r"(?i)[-+]?[\d.]+(e.?\d+)?,").match, uncut.split("\n"))]
+        if not (cut and all(map(_DECIMAL.fullmatch, cut))):
+            return ",", False
+        is_one = re.search(r"(?im)^-0,|,0\d|,\d+e", "\n".join(cut))  # Whole numbers are not so.
+        if is_one or (request.dtype and not request.dtype.is_complex):
+            return ";", False
+        return ",", request.dtype is None
 
-    def _find_header(self) -> tuple[list[str] | None, int]:
+    def _header(self) -> tuple[list[str], int]:
         """The names, and the index of the first row. Only units may stand between the two."""
-        above = [k for k in reversed(range(self._sound)) if self._lines[k].strip(' \t,;|"')]
+        above = [k for k in reversed(range(self._sound)) if self._lines[k].strip()]
+        units = {k for k in above if self._rows[k] and all(map(_UNIT.fullmatch, self._rows[k]))}
         text = [k for k in above if self._rows[k] and not self._is_row(k)]
-        units = [k for k in above if self._rows[k] and all(map(_UNIT.fullmatch, self._rows[k]))]
-        units += [k for k in above if _MARKDOWN_RULE.fullmatch(self._lines[k])]
-        nearest = ([k for k in text if k not in units] or text)[:1]
-        for at, is_nearest in [(k, False) for k in above] + [(k, True) for k in nearest]:
-            if names := self._names_in(at, is_nearest=is_nearest):
-                filled = {k for k in range(at + 1, self._sound) if self._lines[k].strip()}
-                return names, min(filled - {*units}, default=self._sound)
-        below_text = range(max(text, default=-1) + 1, self._sound + 1)
-        start = next(k for k in below_text if self._rows[k])
-        if self._request.header:
-            return None, max(self._sound, start + 1)
-        first, *others = filter(None, self._rows[start:])
-        are_bits = self._request.content != "recording" and {*first}.union(*others) <= {"0", "1"}
-        if others and not are_bits and self._request.header is None:
-            line = f"line {start + 1} may be values, or "
-            if first == _numbered(len(self._numeric)):
-                raise InputError(line, "pandas' header; ", *_HEADER_ADVICE)
-            if _stands_apart(first, others):
-                raise InputError(line, "a count or a rate; ", *_HEADER_ADVICE)
-        return None, start
+        last = [k for k in text if k not in units] or text
+        known = [(k, names) for k in above for names in self._cuts(k) if self._are_known(k, names)]
+        other = [(k, names) for k in last[:1] for names in self._cuts(k)[:1] if self._fit(names)]
+        if known or other:
+            at, names = (known or other)[0]
+            return names, min({k for k in above if k > at} - units, default=self._sound)
+        start = next(k for k in itertools.count(max(text, default=-1) + 1) if self._rows[k])
+        return [], max(self._sound, start + 1) if self._request.header else start
 
     def _is_row(self, at: int) -> bool:
         """Whether a line above the first sound row is a damaged row, and no title or setting."""
         row = self._rows[at]
-        own = [cell for cell in itertools.compress(row, self._numeric) if cell]
-        if own and all(map(_is_value, own)):
-            return True
-        before = self._rows[at - 1] if at else []
-        in_preamble = at + 1 < self._sound or _stated.is_setting(row) or len(before) == len(row)
-        is_label = (
-            "".join(row[-1:]).isdigit() and "." in self._lines[self._sound]
-        )  # As in "Port 2".
-        has_number = len(row) == len(self._numeric) and any(map(tables.is_number, own))
-        return has_number and (_is_value(row[0]) or not (in_preamble or is_label))
+        own = [cell for cell in itertools.compress(row, self._usual) if cell]
+        if len(row) != len(self._usual) or not any(map(tables.is_number, own)):
+            return bool(own) and all(map(_VALUE.fullmatch, own))
+        is_label = row[-1].isdigit() and "." in self._lines[self._sound]  # As in "Port 2".
+        is_listed = at > 0 and re.search(r"\b\d", " ".join(self._rows[at - 1]))
+        is_setting = at + 1 < self._sound or is_label or is_listed or _stated.is_setting(row)
+        return bool(_VALUE.fullmatch(own[0])) or not is_setting
 
-    def _names_in(self, at: int, *, is_nearest: bool) -> list[str] | None:
-        """Names that say what the columns are may stand anywhere above; others must be nearest."""
+    def _cuts(self, at: int) -> list[list[str]]:
+        """A line as names, at each delimiter. A header that is a cell short has an index below."""
         text = re.sub(r"(?i)^[#%/! ]*(columns: )?| +(?=[(\[])", "", self._lines[at])
-        names, *others = (
-            tables.cells(text.rstrip(f" {d}"), d) for d in (self._delimiter, *DELIMITERS)
-        )
-        counts = [row[0] for row in self._rows[self._sound :] if row][:9]
-        first = int(counts[0]) if re.fullmatch(r"[0-9]{1,18}", counts[0]) else 0
-        is_indexed = self.width > 1 and counts == _numbered(len(counts), first)
-        numbered = _numbered(self.width - 1)
-        by_pandas = names == ["", *numbered] or (names == numbered and first == 0)
-        if is_indexed and (by_pandas or names == [f"V{int(k) + 1}" for k in numbered]):  # By R.
-            return ["", *numbered]
-        is_setting = self.width == 2 and _stated.is_setting(names)
-        if is_setting or self._is_row(at) or any(map(tables.is_number, names)):
-            return None
-        for each in (names, re.split(r"\s{2,}", text.strip()), *others):
-            if len(each) == self.width and _names.are_telling(each):
-                return each
-        is_short = is_indexed and len(names) == self.width - 1
-        if is_short and (is_nearest or _names.are_telling(names)):
-            return ["", *names]
-        if not is_nearest:  # NumPy writes a header as a comment.
-            is_comment = not self._rows[at] and at + 1 == self._sound and len(names) == self.width
-            return names if is_comment and _names.is_counter(names[0]) else None
-        is_title = " " in text.strip() and not self._rows[at + 1]
-        fits = (
-            self.width <= len(names) <= len(tables.cells(self._lines[self._sound], self._delimiter))
-        )
-        are_iq = _names.pairs(names) and (self._delimiter != " " or len(names) == 2)
-        return names if are_iq or (fits and not is_title) else None
+        cuts = [tables.cells(text.rstrip(f" {d}"), d) for d in (self.delimiter, *tables.DELIMITERS)]
+        cuts.append(re.split(r"\s{2,}", text.strip()))
+        index = [row[0] for row in self._rows[self._sound : self._sound + 9] if row]
+        if index[0].isdecimal() and index == _counting(int(index[0]), len(index)):
+            numbered = _counting(0, self.width - 1)
+            if numbered and cuts[0] in (["", *numbered], numbered if index[0] == "0" else None):
+                return [["", *numbered]]
+            cuts = [["", *names] if len(names) == self.width - 1 else names for names in cuts]
+        is_setting = self.width == 2 and _stated.is_setting(cuts[0])
+        return [] if is_setting or any(map(tables.is_number, cuts[0])) else cuts
 
+    def _are_known(self, at: int, names: list[str]) -> bool:
+        """I and Q or pandas' numbers are a header anywhere, and a time is in NumPy's comment."""
+        is_comment = not self._rows[at] and at + 1 == self._sound
+        is_timed = is_comment and names[0][:1].isalpha() and _names.is_counter(names[0])
+        is_known = _names.are_telling(names) or names[:2] == ["", "0"] or is_timed
+        return is_known and len(names) == self.width
 
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    """The first cells of each line. Comments and empty lines have none."""
-    tabbed = tables.tabbed("\n".join(lines), delimiter).split("\n")
-    rows = [line.rstrip().split("\t", _HEAD_COLUMNS)[:_HEAD_COLUMNS] for line in tabbed]
-    return [[] if row in ([""], [COMMENT]) else [cell.strip() for cell in row] for row in rows]
+    def _fit(self, names: list[str]) -> bool:
+        room = len(tables.cells(self._lines[self._sound], self.delimiter))
+        are_iq = bool(_names.pairs(names)) and (self.delimiter != " " or len(names) == 2)
+        return are_iq or self.width <= len(names) <= room
 
-
-def _is_value(cell: str) -> bool:
-    """Whether it is a number, or stands where one went wrong."""
-    return bool(_VALUE.fullmatch(cell[:400]) and not _DATE.fullmatch(cell))
+    def _require_plain_start(self, line: int) -> None:
+        """Refuse a first row that may as well be a header, a title or a count."""
+        first, *others = self.head.values()
+        if self._usual[0] and not self._numeric(first)[0] and first[0][:1].isalpha():
+            cause = f"line {line}, column 1: {first[0][:40]!r} is not a number"
+            raise InputError(f"{cause}; mend it, or for a title give ", _HEADER)
+        are_bits = self._request.content != "recording" and {*first}.union(*others) <= {"0", "1"}
+        by_pandas = others and not are_bits and first == _counting(0, len(self._usual))
+        if by_pandas or _stands_apart(first, others):
+            cause = f"line {line} may be values, or " + (
+                "pandas' header" if by_pandas else "a count or a rate"
+            )
+            raise InputError(f"{cause}; give ", _HEADER, " or ", _NO_HEADER)
 
 
 def _stands_apart(first: list[str], others: list[list[str]]) -> bool:
@@ -210,5 +172,12 @@ def _stands_apart(first: list[str], others: list[list[str]]) -> bool:
     return any(size % 1 for size in sizes) and max(map(float, first)) > 10 * max(sizes)
 
 
-def _numbered(count: int, first: int = 0) -> list[str]:
-    return [str(k) for k in range(first, first + count)]
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    """The first cells of each line. Comments and empty lines have none."""
+    tabbed = tables.tabbed("\n".join(lines), delimiter).split("\n")
+    rows = [line.rstrip().split("\t", _HEAD_COLUMNS)[:_HEAD_COLUMNS] for line in tabbed]
+    return [[] if row in ([""], [tables.COMMENT]) else [*map(str.strip, row)] for row in rows]
+
+
+def _counting(first: int, count: int) -> list[str]:
+    return [str(first + k) for k in range(count)]
