@@ -80,6 +80,7 @@ def test_encodings_line_ends_and_empty_rows(saved, encoding, end):
         table('XDelta, 1e-08\nXUnit, "Sec"\nYUnit, "V"', "{i},{q}"),
         table("Gain,3\nAverages,16", "{i},{q}"),
         table("Gain,3.5\nOffset,0.25", "{i},{q}"),
+        table("Sample Interval,1e-9\n", "{i} {q}"),
         table("2.4 GHz capture of the amplifier", "{i},{q}"),
         table('"","V1","V2"', '"{k}",{i},{q}', start=1),
         table("I,Q,note", "{i},{q}")
@@ -343,6 +344,9 @@ def test_options_settle_what_is_ambiguous(saved):
         (table("mag,phase (mrad)", "{i},{q}"), "has no unit"),
         (table("1000000 40", "{i} {q}"), "line 1 .*a count or a rate.*header="),
         (table("40", "{i}"), "line 1 .*a count or a rate.*header="),
+        (table("I,Q", '"{i}","{q}"') + '"0.5","0.2', "line 42, .* not a number"),
+        (table("llr\nabout 0.125", "{i}"), "line 2"),
+        ("[0.5, 0.25, 1.5, 0.75, 0.1", "column 1"),
         ("I,Q\n", "no rows of numbers"),
         ("I,Q\n1,2\n\0\0\0", "binary data"),
     ],

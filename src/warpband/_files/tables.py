@@ -1,7 +1,6 @@
 """Text as people save it: its encoding, comments, delimiters and spellings of numbers."""
 
 import csv
-import functools
 import io
 import re
 from collections.abc import Iterator
@@ -88,9 +87,13 @@ def tabbed(text: str, delimiter: str) -> str:
         text = codes[1:][~is_padding].tobytes().decode() if is_padding.any() else text
     if '"' not in text:
         return text.replace(delimiter, "\t")
-    reader = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-    # Line by line, so that a stray quote spoils no other.
-    return "\n".join("\t".join(next(reader([line]))) for line in text.split("\n"))
+    return "\n".join("\t".join(_unquoted(line, delimiter)) for line in text.split("\n"))
+
+
+def _unquoted(line: str, delimiter: str) -> list[str]:
+    if line.count('"') % 2:  # A cell that is cut short keeps its quote, and so is no number.
+        return line.split(delimiter)
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 def cells(line: str, delimiter: str) -> list[str]:

@@ -17,8 +17,9 @@ _HEAD_LINES = 2000
 _HEAD_COLUMNS = 64
 _DECIMAL = re.compile(r"(?i)[-+]?(0|[1-9]\d*),\d+(e[-+]?\d+)? ?")
 _VALUE = re.compile(  # A number, or what stands where one went wrong. No date or time.
-    r"(?i)(?!\d+([-/.])\d+\1\d|\d+:\d\d)([+-]?([.,]?\d\S*|\d*[.,]\d\S* \S+|(inf|nan)([+-]\S+)?)"
-    r"|.{0,12}\d[.,]\d{3}\S*|-?infinity|#.+|n/?a|null|none|err(or)?|ovf|overflow|\?+|---?)"
+    r"(?i)(?!\d+([-/.])\d+\1\d|\d+:\d\d)(\[*[+-]?([.,]?\d\S*|\d*[.,](\d\S*\s+\S+|\d{3}.*)"
+    r"|(inf(inity)?|nan)([+-]\S+)?)|.{0,12}\d[.,]\d{3}\S*|#.+|n/?a|null|none|err(or)?|ovf|overflow"
+    r"|\?+|---?)"
 )
 _UNIT = re.compile(
     r"(?i)|-|:?[-=]{3,}:?|n|index|[(\[].*[)\]]|[munpkµ]?([vaws]|sec(onds?)?|volts?|hz)|db\w*|deg\w*"
@@ -115,6 +116,8 @@ class Table:
         """Whether a line above the first sound row is a damaged row, and no title or setting."""
         row = self._rows[at]
         own = [cell for cell in itertools.compress(row, self._usual) if cell]
+        if self.width == 1 and at + 1 == self._sound and _VALUE.fullmatch(" ".join(row)):
+            return True
         if len(row) != len(self._usual) or not any(map(tables.is_number, own)):
             return bool(own) and all(map(_VALUE.fullmatch, own))
         is_label = row[-1].isdigit() and "." in self._lines[self._sound]  # As in "Port 2".
@@ -128,12 +131,12 @@ class Table:
         cuts = [tables.cells(text.rstrip(f" {d}"), d) for d in (self.delimiter, *tables.DELIMITERS)]
         cuts.append(re.split(r"\s{2,}", text.strip()))
         index = [row[0] for row in self._rows[self._sound : self._sound + 9] if row]
-        if index[0].isdecimal() and index == _counting(int(index[0]), len(index)):
+        if index[0].isdecimal() and index == _counting(int(index[0][:18]), len(index)):
             numbered = _counting(0, self.width - 1)
             if numbered and cuts[0] in (["", *numbered], numbered if index[0] == "0" else None):
                 return [["", *numbered]]
             cuts = [["", *names] if len(names) == self.width - 1 else names for names in cuts]
-        is_setting = self.width == 2 and _stated.is_setting(cuts[0])
+        is_setting = _stated.settings([text]) or (self.width == 2 and _stated.is_setting(cuts[0]))
         return [] if is_setting or any(map(tables.is_number, cuts[0])) else cuts
 
     def _are_known(self, at: int, names: list[str]) -> bool:

@@ -139,6 +139,8 @@ def _refuse_thousands(cells: list[str]) -> None:
 def _require_unbroken(counter: HostArray, numbers: Sequence[int], column: int) -> None:
     """An index or a time never falls. Where it steps evenly, it does not jump."""
     steps = np.diff(counter)
+    if (steps == 1).all():
+        return
     usual = np.median(steps) if len(steps) > 1 else np.nan
     jumps = steps > 1.5 * usual
     is_even = usual > 0 and (jumps | np.isclose(steps, usual, 0.01, 0)).all() and jumps.mean() < 0.1
