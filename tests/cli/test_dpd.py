@@ -154,13 +154,15 @@ def test_apply_interpolates_reduces_the_crest_factor_and_counts_limited_samples(
     assert facts["limited_samples"] == at_limit.sum() > 100
 
 
-def test_apply_refuses_another_rate_and_warns_of_clipping(run, bench):
+def test_apply_refuses_another_rate_and_clipping(run, bench):
     dpd.Model(MP16, np.eye(16)[0], sample_rate_hz=8e8).save("model.npz")
     line = "dpd apply model.npz in.npy -o out.ci16 --backend reference --sample-rate"
     status, _, error = run(f"{line} 4e8")
     assert (status, "800 MHz, but is at 400 MHz" in error) == (2, True)
     status, _, error = run(f"{line} 8e8")
-    assert (status, "samples were clipped" in error) == (0, True)
+    assert (status, "ends at 1.0" in error, Path("out.ci16").exists()) == (2, True, False)
+    beyond = (abs(np.load("in.npy").astype("c8").view("f4")) > 1).reshape(-1, 2).any(axis=1)
+    assert result_of(run, f"{line} 8e8 --clip")["clipped_samples"] == beyond.sum() > 0
 
 
 @pytest.mark.parametrize(

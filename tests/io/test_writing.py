@@ -83,9 +83,16 @@ def test_memory_does_not_grow_with_the_length(tmp_path, name):
     assert peak < 128 * piece.nbytes / 4
 
 
-def test_integers_round_and_saturate_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="2 samples were clipped"):
-        io.write(tmp_path / "a.ci8", io.Recording([1 - 1j, 0.01j, 3 - 3j, complex(0, np.inf)]))
+def test_integers_round_and_saturate_only_if_asked(tmp_path):
+    recording = io.Recording([1 - 1j, 0.01j, 3 - 3j, complex(0, np.inf)])
+    with pytest.raises(InputError, match=r"reach inf.*a.ci8 ends at 1.0.*clip=True"):
+        io.write(tmp_path / "a.ci8", recording)
+    assert not list(tmp_path.iterdir())
+    io.write(tmp_path / "a.ci8", io.Recording([1.0000001 - 1j]))
+    with io.create(tmp_path / "a.ci8", clip=True) as writer:
+        writer.write(recording.samples)
+    assert writer.clipped_samples == 2
+    io.write(tmp_path / "a.ci8", recording, clip=True)
     assert np.fromfile(tmp_path / "a.ci8", "i1").tolist() == [127, -128, 0, 1, 127, -128, 0, 127]
 
 

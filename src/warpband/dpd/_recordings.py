@@ -137,7 +137,7 @@ class PredistortedFile:
         samples: The length of each channel.
         sample_rate_hz: The output's sample rate, if it is known.
         input_peak: The input's largest magnitude, after ``scale``.
-        clipped_samples: How many samples the output's integer type clipped.
+        clipped_samples: How many samples the output's integer type clipped, with ``clip``.
         limited_samples: How many the model's limit scaled down.
     """
 
@@ -157,6 +157,7 @@ def predistort_file(
     output: PathLike,
     *,
     output_dtype: Any = None,
+    clip: bool = False,
     scale: float | None = None,
     interpolation: int = 1,
     papr_db: float | None = None,
@@ -179,6 +180,8 @@ def predistort_file(
             and, once interpolated, at its sample rate.
         output: The recording to write, which appears whole or not at all.
         output_dtype: The type of its samples, where the suffix does not give it.
+        clip: Whether samples beyond an integer type's full scale saturate, which undoes the
+            predistortion there. Otherwise they are refused.
         scale: Multiplies the input, to bring it to the scale of the fit. Left out, a level that
             does not suit the model's limit is refused.
         interpolation: First raise the sample rate by this factor, as ``Transmitter`` does.
@@ -249,6 +252,7 @@ def predistort_file(
             sample_rate_hz=rate_hz,
             center_frequency_hz=reader.center_frequency_hz,
             dtype=output_dtype,
+            clip=clip,
         ) as writer:
             peaks = _stream(path, reader, stream, writer, scale, papr_db, progress)
     return PredistortedFile(

@@ -10,6 +10,7 @@ from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError
 
+_FULL_SCALE = 1 + 1e-6  # A signal that was divided by its peak may be a rounding error above 1.
 _NAME = re.compile(r"([cr]?)(f32|f64|[ius](?:8|16|32))(?:_([lb])e)?")
 _RADIO_NAMES = {"fc32": "cf32", "fc64": "cf64", "sc16": "ci16", "sc8": "ci8", "cfile": "cf32"}
 _NUMPY_NAMES = {"complex64": "cf32", "complex128": "cf64", "float32": "rf32", "float64": "rf64"}
@@ -51,7 +52,7 @@ class SampleType:
         scale, zero = _scale(self.part)
         wide = np.float64 if self.part.itemsize == 4 else np.float32
         steps = np.rint(parts.clip(-2, 2).astype(wide, copy=False) * scale).clip(-scale, scale - 1)
-        beyond = (np.abs(parts) > 1).reshape(-1, 1 + self.is_complex).any(axis=1)
+        beyond = (np.abs(parts) > _FULL_SCALE).reshape(-1, 1 + self.is_complex).any(axis=1)
         return (steps + zero).astype(self.part), int(beyond.sum())
 
 

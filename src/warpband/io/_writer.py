@@ -1,7 +1,6 @@
 """Writing: a file appears under its name when it is complete, or not at all."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -40,12 +39,13 @@ class Writer:
 
     Attributes:
         length: The number of samples in each channel so far.
-        clipped_samples: How many lay beyond the full scale of an integer type.
+        clipped_samples: How many lay beyond the full scale of an integer type, with ``clip``.
     """
 
-    def __init__(self, description: Description, sink: _raw.Sink) -> None:
+    def __init__(self, description: Description, sink: _raw.Sink, clip: bool) -> None:
         self._description = description
         self._sink = sink
+        self._clip = clip
         self.length = 0
         self.clipped_samples = 0
 
@@ -68,6 +68,13 @@ class Writer:
         step = PIECE_VALUES // channels
         for start in range(0, rows.shape[1], step):
             parts, clipped = dtype.pack(rows[:, start : start + step])
+            if clipped and not self._clip:
+                peak = np.maximum(abs(rows.real), abs(rows.imag)).max()
+                raise InputError(
+                    f"the samples reach {peak:.4g}, but {dtype} in {self._description.path} ends "
+                    "at 1.0; scale them down, or give ",
+                    Setting("clip=True", "an output of floats, such as .cf32"),
+                )
             self._sink(parts)
             self.length += len(parts)
             self.clipped_samples += clipped
@@ -81,6 +88,7 @@ def create(
     sample_rate_hz: float | None = None,
     dtype: Any = None,
     center_frequency_hz: float | None = None,
+    clip: bool = False,
 ) -> Iterator[Writer]:
     """Write a recording in pieces, inside ``with``. An exception there leaves no file behind.
 
@@ -90,7 +98,8 @@ def create(
         channels: The number of channels.
         sample_rate_hz, center_frequency_hz: Are stored where the format has a place for them.
         dtype: The type of the stored samples. By default that of a raw suffix, and else "cf32".
-            Only SigMF and raw files take integers, which saturate at 1.0 with a warning.
+            Only SigMF and raw files take integers, whose full scale is 1.0.
+        clip: Whether samples beyond that full scale saturate. Otherwise they are refused.
 
     Yields:
         The open file.
@@ -124,22 +133,18 @@ def create(
         checked_rate(sample_rate_hz),
         checked_frequency(center_frequency_hz),
     )
+    clip = checks.flag("clip", clip)
     with _SINKS[format](description) as sink:
-        yield (writer := Writer(description, sink))
+        yield (writer := Writer(description, sink, clip))
         least = max(channels, 1 if stored.is_complex else 2) + 1
         if format == "npy" and channels > 1 and writer.length < least:
             raise InputError(
                 f"an .npy file of {channels} channels needs {least} samples to show which axis is "
                 f"time, got {writer.length}; write .npz"
             )
-    if writer.clipped_samples:
-        warnings.warn(
-            f"{writer.clipped_samples} samples were clipped in {path}, as {stored} ends at 1.0",
-            stacklevel=3,
-        )
 
 
-def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
+def write(path: PathLike, recording: Recording, *, dtype: Any = None, clip: bool = False) -> None:
     """Write a whole recording.
 
     Args:
@@ -147,10 +152,11 @@ def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
         recording: The samples, with their sample rate and centre frequency.
         dtype: The type of the stored samples. By default that of a raw suffix, and else "cf32", or
             "rf32" for real samples.
+        clip: Whether samples beyond an integer type's full scale of 1.0 saturate.
 
     Raises:
-        InputError: The name gives no format or contradicts ``dtype``, or the file cannot be
-            written.
+        InputError: The name gives no format or contradicts ``dtype``, the samples would clip, or
+            the file cannot be written.
 
     Examples:
         >>> io.write("tx.sigmf-meta", io.Recording([0.5, 0.5j], sample_rate_hz=30.72e6))
@@ -167,6 +173,7 @@ def write(path: PathLike, recording: Recording, *, dtype: Any = None) -> None:
         sample_rate_hz=recording.sample_rate_hz,
         dtype=dtype,
         center_frequency_hz=recording.center_frequency_hz,
+        clip=clip,
     ) as writer:
         writer.write(samples)
 

@@ -35,6 +35,9 @@ def apply(
         ),
     ],
     output_dtype: OutputDtype = None,
+    clip: Annotated[
+        bool, typer.Option("--clip", help="Let integer samples saturate beyond full scale.")
+    ] = False,
     scale: Annotated[
         float | None, typer.Option(help="Multiplies INPUT, to bring it to the scale of the fit.")
     ] = None,
@@ -75,6 +78,7 @@ def apply(
             input,
             output,
             output_dtype=output_dtype,
+            clip=clip,
             scale=scale,
             interpolation=interpolation,
             papr_db=papr,
