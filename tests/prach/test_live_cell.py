@@ -13,6 +13,7 @@ from warpband.prach._detection.reference.residual import Residual
 replace = dataclasses.replace
 FADING = {"offset_hz": 300, "fading": channel.TDLC300_100}
 OWN_ROOTS = replace(SHORT, root_index=22, zero_correlation_zone=0)
+OVERLAPPING = replace(LONG, root_index=22)  # Whose first Doppler images lie one lag away.
 WIDE = replace(SHORT, zero_correlation_zone=14)
 
 
@@ -65,6 +66,7 @@ def test_srsue_takes_three_searches(backend, searches):
         pytest.param(WIDE, 1, [ue(WIDE, 8, 25, 3, **FADING)], marks=pytest.mark.kernels),
         pytest.param(LONG, 2, [ue(LONG, 8, 25, 3, **FADING)], marks=pytest.mark.kernels),
         pytest.param(OWN_ROOTS, 1, _crowd(14), marks=pytest.mark.kernels),
+        pytest.param(OVERLAPPING, 2, [ue(LONG, 8, 25, 3, **FADING)], marks=pytest.mark.kernels),
         (LONG, 9, [ue(LONG, 8, 25, 3, **FADING), ue(LONG, 40, 0, 9)]),
         (WIDE, 33, [ue(WIDE, 8, 25, 3, **FADING), ue(WIDE, 40, 0, 9)]),
         (replace(WIDE, length=1151, spacing_hz=15_000), 2, [ue(WIDE, 8, 10, 3, **FADING)]),
@@ -181,3 +183,39 @@ def test_several_strong_faded_ues_hide_no_weak_one(fast_backend):
     ues = [ue(OWN_ROOTS, index, snr_db, index / 6, **FADING) for index, snr_db in levels.items()]
     batch = _batch(fast_backend, OWN_ROOTS, _draws(OWN_ROOTS, *ues, count=100))
     assert _wrong(batch, list(levels)) <= 20
+
+
+@pytest.mark.parametrize(
+    ("root_index", "offset_hz", "weak", "delay"),
+    [
+        pytest.param(22, 300, 28, 1, id="beside images that overlap their path"),
+        pytest.param(22, -400, 30, 2.5, id="on their other side"),
+        pytest.param(0, 300, 31, 2, id="at a second image"),
+    ],
+)
+def test_a_ue_s_images_are_cancelled_before_they_hide_one_30_db_weaker(
+    fast_backend, root_index, offset_hz, weak, delay
+):
+    config = prach.Config(format="0", root_index=root_index, zero_correlation_zone=1)
+    strong = ue(config, 29, 25, 1, offset_hz=offset_hz, fading=channel.TDLC300_100)
+    occasions = _draws(config, strong, ue(config, weak, -5, delay), count=100)
+    assert _wrong(_batch(fast_backend, config, occasions), [29, weak]) <= 10
+
+
+def test_steady_symbols_show_that_a_peak_is_no_doppler_image(fast_backend):
+    config = replace(WIDE, root_index=4)  # Whose first images lie one window away.
+    ues = ue(config, 1, 20, 3, fading=channel.TDLC300_100), ue(config, 0, -5, 3)
+    batch = _batch(fast_backend, config, _draws(config, *ues, ue(config, 40, 15, 2), count=100))
+    assert _wrong(batch, [0, 1, 40]) <= 2
+
+
+@pytest.mark.parametrize(("count", "ports"), [(16, 1), (24, 2)])
+def test_crowds_bring_no_false_detections(fast_backend, count, ports):
+    rng = np.random.default_rng(0)
+    sent = np.array([rng.permutation(64)[:count] for _ in range(200)])
+    crowds = [[ue(OWN_ROOTS, i, 0, rng.uniform(0, 12)) for i in indices] for indices in sent]
+    occasions = [sim.prach_occasions(OWN_ROOTS, c, ports=ports, count=10, seed=rng) for c in crowds]
+    detected = _batch(fast_backend, OWN_ROOTS, np.concatenate(occasions)).detected
+    found = np.take_along_axis(detected, sent.repeat(10, axis=0), axis=1)
+    assert found.mean() > 0.995
+    assert detected.sum() - found.sum() <= 1

@@ -82,4 +82,5 @@ def _worker_memory(shape: p.Shape) -> tuple[HostArray, ...]:
         (blanking.LAGS + shape.max_rows, 2, shape.blanking_size + state.WIDE), "f4"
     )
     work = aligned_zeros(transform.WORK_SIZE, np.int32)
-    return record, np.zeros(p.MAX_PATHS, state.PATH), slots, lags, work
+    paths = np.zeros(p.MAX_PATHS + 1, state.PATH)  # One is spare.
+    return record, paths, slots, lags, work

@@ -41,11 +41,12 @@ def explains(s: Record, cell: Record, path: Record, lag: float, power: float) ->
     if left < 0:
         return True
     limit = p.IMAGE_MARGIN * path.images / left
+    falling = 1 / path.width**2
     u = cell.physical_root[path.root]
     image = (round(lag - path.lag) - p.IMAGE_REACH) * u % s.length  # The image at each whole lag.
     for away in range(-p.IMAGE_REACH, p.IMAGE_REACH + 1 if limit > 1 else -p.IMAGE_REACH):
         k = min(image, s.length - image)
-        if 0 < k * k * max(away * away * p.IMAGE_WIDTH**-2, 1.0) < limit:
+        if 0 < k * k * max(away * away * falling, 1.0) < limit:
             return True
         image += u - s.length * (image + u >= s.length)
     return False
@@ -71,11 +72,13 @@ def image_number(
     ratio = peak.power / path.power
     if ratio > s.image_ratio or peak.metric < 1:
         return 0
-    certain = path.has_cfo or distance(s, step) < p.SIDE_LOBE
+    if s.rows == s.live_ports and peak.power * s.symbols > s.noise:
+        return 0
+    certain = path.cfo != 0 or distance(s, step) < p.SIDE_LOBE
     nearest, offset = 0, p.SIDE_LOBE if certain else p.SAME_PATH
     for k in (1, -1, 2, -2):
         own = distance(s, peak.lag - path.lag - k * step)
-        if own < offset and (certain or abs(k) == 1):
+        if own < offset and (abs(k) == 1 or (certain and not blanked)):
             nearest, offset = k, own
     if certain or not nearest:
         return nearest

@@ -33,7 +33,9 @@ _OTHER = -1  # In the gate: a strong lag of another UE, whose main lobe must sta
 
 
 @helper
-def _refit(s: Record, v: HostArray, cell: Record, roots: HostArray, paths: HostArray) -> None:
+def _refit(
+    s: Record, v: HostArray, cell: Record, roots: HostArray, paths: HostArray, judge: bool
+) -> None:
     """Put each path back and fit it again, now that the others no longer disturb it."""
     s.paths_at_refit = s.path_count
     overfit = (1 - p.FIT_DIMENSIONS * s.path_count / s.subcarriers) ** 2
@@ -45,10 +47,19 @@ def _refit(s: Record, v: HostArray, cell: Record, roots: HostArray, paths: HostA
         path.delay += peak.lag - path.lag
         path.lag = peak.lag
         path.power = peak.power
-        if path.on_trial:
-            path.metric = peak.metric * overfit
+        if judge:
+            path.metric = peak.metric * overfit / (1 if index < s.trusted else p.DEBT_PENALTY)
         st.make_template(s, v, roots, path.root, path.lag)
         path.energy = cancel(s, v, path) / st.visible(s, path.root)
+
+
+@helper
+def _power_near(f: HostArray, points: HostArray, point: int, reach: int) -> float:
+    """The profile's highest at a point and its neighbours."""
+    power = 0.0
+    for near in range(point - reach, point + reach + 1):  # Reversing its bits twice gives it back.
+        power = max(power, f[PROFILE, 0, points[near & len(points) - 1]])
+    return power
 
 
 @helper
@@ -63,10 +74,11 @@ def _blank(s: Record, v: HostArray, f: HostArray, tables: Tables, paths: HostArr
     k = math.ceil(p.SIDE_LOBE / owners.distance(s, step))
     for index in range(s.path_count):
         path = paths[index]
-        if path.root == root:  # Reversing a point's bits twice gives it back.
-            above = points[round((path.lag + k * step) / spacing) & len(points) - 1]
-            below = points[round((path.lag - k * step) / spacing) & len(points) - 1]
-            path.images = max(path.images, min(f[PROFILE, 0, above], f[PROFILE, 0, below]) * k * k)
+        if path.root == root:
+            reach = round(path.width)
+            above = _power_near(f, points, round((path.lag + k * step) / spacing), reach)
+            below = _power_near(f, points, round((path.lag - k * step) / spacing), reach)
+            path.images = max(path.images, min(above, below) * (k + s.largest_cfo) ** 2)
     count = others = 0
     for n in range(len(points)):
         if f[PROFILE, 1, n] > 1:
@@ -116,11 +128,14 @@ def _add_path(s: Record, cell: Record, paths: HostArray, peak: Peak, owner: int)
     path.metric = peak.metric
     path.preamble = preamble
     path.delay = delay
-    path.on_trial = peak.metric < 1
-    path.skirt = path.images = path.has_cfo = path.spread = 0
+    path.skirt = p.SKIRT * path.power * known
+    path.images = path.cfo = path.spread = 0
+    path.width = p.IMAGE_WIDTH
+    path.blanked = False
     path.ghosts = path.power * (1 / math.sqrt(st.visible(s, path.root)) - 1) ** 2
     s.path_count += 1
     s.strongest = max(s.strongest, peak.power)
+    s.on_trial |= peak.metric < 1
     s.debt = max(s.debt + 1 - peak.metric, 0.0)
     s.trusted = s.trusted if s.debt else s.path_count
     s.taken[path.root] += p.DEGREE
@@ -128,14 +143,27 @@ def _add_path(s: Record, cell: Record, paths: HostArray, peak: Peak, owner: int)
 
 
 @helper
+def _cancel_images(
+    s: Record, v: HostArray, f: HostArray, tables: Tables, spare: Record, cfo: float
+) -> float:
+    """Cancel the Doppler images of TEMPLATE, by way of a ``spare`` path. Returns their energy."""
+    blanking.spread_template(v, f, tables, cfo)
+    return cancel(s, v, spare)
+
+
+@helper
 def _cancel_peak(
     s: Record, v: HostArray, f: HostArray, tables: Tables, paths: HostArray, peak: Peak
-) -> None:
+) -> bool:
+    """Returns whether the paths are to be fitted again."""
     cell = tables.cell[0]
     root = s.peak_root
     blanked = False
     for index in range(s.path_count):
-        blanked |= paths[index].root == root and paths[index].skirt > 0
+        if paths[index].root == root:
+            blanked |= paths[index].blanked
+            if s.ues > 1 and owners.distance(s, peak.lag - paths[index].lag) < p.SAME_LAG:
+                return True
     owner = -1  # The path whose image it is, or else the first that explains it.
     k = 0
     excess = owners.excess(peak.power, peak.metric)
@@ -144,30 +172,34 @@ def _cancel_peak(
             k = owners.image_number(s, v, tables, peak, paths[index], blanked)
             if k or (owner < 0 and owners.explains(s, cell, paths[index], peak.lag, excess)):
                 owner = index
-    path = paths[s.path_count]
     source = paths[max(owner, 0)]
-    if k and source.has_cfo:
-        source.images = max(source.images, min(peak.power * k * k, s.image_ratio * source.power))
-    elif k and owners.distance(s, cell.doppler_lag[root]) >= p.SIDE_LOBE:
+    overlap = owners.distance(s, cell.doppler_lag[root]) < p.SIDE_LOBE
+    if k and not source.cfo and (cell.shift_step or not overlap):
         ratio = math.sqrt(peak.power / source.power)
+        source.cfo = p.SMALL_CFO if overlap else k * ratio / (1 + ratio)
+        source.width = p.IMAGE_WIDTH if overlap else p.CANCELLED_WIDTH
+        s.largest_cfo = max(s.largest_cfo, abs(source.cfo))
         st.make_template(s, v, tables.roots, root, source.lag)
-        blanking.spread_template(v, f, tables, k * ratio / (1 + ratio))
-        source.spread += cancel(s, v, path)
-        source.has_cfo = True
-        return
+        source.spread += _cancel_images(s, v, f, tables, paths[s.path_count], source.cfo)
+        return False
+    if k and not overlap:
+        source.images = max(source.images, min(peak.power * k * k, s.image_ratio * source.power))
+    path = paths[s.path_count]
     known = _add_path(s, cell, paths, peak, owner)
     st.make_template(s, v, tables.roots, root, path.lag)
     path.energy = cancel(s, v, path) / st.visible(s, path.root)
     s.ues += not known
-    if known and not s.debt and (s.ues == 1 or s.taken[root] >= p.SHARED_DIMENSIONS):
-        path.skirt = p.SKIRT * path.power
+    if owner >= 0 and source.cfo and cell.shift_step:
+        path.spread += _cancel_images(s, v, f, tables, paths[s.path_count], source.cfo)
+    alone = p.OVERLAP_DIMENSIONS if cell.shift_step and overlap else 0
+    if known and not s.debt and s.taken[root] >= (p.SHARED_DIMENSIONS if s.ues > 1 else alone):
+        path.blanked = True
         for _ in range(p.BLANKINGS):
             before = st.residual(s)
             path.spread += _blank(s, v, f, tables, paths)
             if st.residual(s) > p.BLANKING_GAIN * before:
                 break
-    if s.ues > 1 and s.path_count > p.REFIT_GROWTH * s.paths_at_refit:
-        _refit(s, v, cell, tables.roots, paths)
+    return bool(s.ues > 1 and s.path_count > p.REFIT_GROWTH * s.paths_at_refit)
 
 
 @inline
@@ -188,11 +220,11 @@ def _report(s: Record, cell: Record, paths: HostArray, result: Record) -> None:
         result.metric[preamble] = 0
         result.detected[preamble] = False
     found = 0
-    for index in range(s.trusted):
+    for index in range(s.path_count):
         path = paths[index]
         strongest = path.preamble >= 0 and path.metric >= 1 and not math.isnan(path.delay)
         energy = 0.0
-        for other in range(s.trusted if strongest else 0):
+        for other in range(s.path_count if strongest else 0):
             rival = paths[other]
             if rival.preamble == path.preamble:
                 energy += rival.energy + rival.spread
@@ -226,7 +258,8 @@ def detect_each(
         for root in range(len(tables.roots)):
             s.taken[root] = 0
         s.path_count = s.trusted = s.ues = s.paths_at_refit = searches = 0
-        s.strongest = s.debt = s.blanked = 0
+        s.strongest = s.largest_cfo = s.debt = s.blanked = 0
+        s.on_trial = False
         energy = make_rows(s, v, data, kind, index * s.ports * s.symbols)
         exhaustive = False
         while energy > 0 and searches < p.MAX_SEARCHES and _has_room(s, cell):
@@ -243,14 +276,12 @@ def detect_each(
             searches += 1
             if peak.metric < p.CLEAR and drop_bands(s, v):
                 continue
+            if _cancel_peak(s, v, f, tables, paths, peak) if passes else s.on_trial:
+                _refit(s, v, cell, tables.roots, paths, False)
             if not passes:
                 break
-            _cancel_peak(s, v, f, tables, paths, peak)
             drop_tones(s, v)
-        on_trial = False
-        for known in range(s.trusted):
-            on_trial |= paths[known].on_trial
-        if on_trial:
-            _refit(s, v, cell, tables.roots, paths)
+        if s.on_trial:
+            _refit(s, v, cell, tables.roots, paths, True)
         _report(s, cell, paths, results[index])
         results[index].rssi_db = 10 * math.log10(energy / (s.ports * s.symbols * s.length))

@@ -43,9 +43,9 @@ ROWS = SYMBOLS + 12
 PATH = np.dtype(
     [
         *((name, "f8") for name in ("lag", "power", "metric", "delay", "skirt", "images")),
-        *((name, "f8") for name in ("ghosts", "energy", "spread")),
+        *((name, "f8") for name in ("width", "ghosts", "cfo", "energy", "spread")),
         *((name, "i8") for name in ("root", "preamble")),
-        *((name, "?") for name in ("on_trial", "has_cfo")),
+        ("blanked", "?"),
         ("gains", "c8", (p.ROW_LIMIT, p.DEGREE)),  # Each row's polynomial in frequency.
     ],
     align=True,
@@ -61,7 +61,8 @@ STATE = np.dtype(
         ("live_ports", "i8"),
         ("subcarriers", "i8"),  # How many the mask keeps.
         *((name, "i8") for name in ("path_count", "trusted", "ues", "paths_at_refit")),
-        *((name, "f8") for name in ("strongest", "debt", "noise", "blanked")),
+        ("on_trial", "?"),
+        *((name, "f8") for name in ("strongest", "largest_cfo", "debt", "noise", "blanked")),
         ("peak", "f8"),  # The highest of this search so far, as the rows' summed share...
         ("peak_root", "i8"),  # ...its root, or -1...
         ("peak_lag", "f8"),  # ...and its lag.

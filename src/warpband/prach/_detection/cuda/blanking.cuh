@@ -100,26 +100,32 @@ __device__ inline void correlate_rows(const Occasion& o, const Shape& root, int 
 __device__ inline unsigned points_to_blank(const Occasion& o, int root, const float* power,
                                            const float* share) {
   constexpr float SPACING = float(LENGTH) / BLANKING_SIZE;
-  __shared__ float sides[MAX_PATHS][2];  // The power of each path's first images that lie clear.
+  __shared__ unsigned sides[MAX_PATHS][2];  // The power of each path's first images that lie clear.
   __shared__ unsigned others[BLANKING_SIZE / 32];  // A bit for each lag that stands out unexplained.
   if (threadIdx.x < BLANKING_SIZE / 32) others[threadIdx.x] = 0;
   State& state = o.state;
+  if (threadIdx.x < 2 * MAX_PATHS) sides[threadIdx.x / 2][threadIdx.x % 2] = 0;
+  float logs[1] = {};
+  for (int i = 0; i < POINTS; ++i) logs[0] += __log2f(share[i] + 1e-30f);
+  block_sum(logs);
   const int step = o.cell.doppler_lag[root], k = ceilf(SIDE_LOBE / distance(step));
 #pragma unroll 1
   for (int job = 0; job < 2 * state.path_count; ++job) {
     const Path& path = state.paths[job / 2];
     const float lag = path.lag + (job % 2 ? k : -k) * step % LENGTH;
-    const int wanted = __float2int_rn(lag * (1 / SPACING)) & BLANKING_SIZE - 1;
+    const int reach = __float2int_rn(path.width);
+    const int first = __float2int_rn(lag * (1 / SPACING)) - reach;
 #pragma unroll
     for (int i = 0; i < POINTS; ++i)
-      if (output_of(i) == wanted) sides[job / 2][job % 2] = power[i];
+      if ((output_of(i) - first & BLANKING_SIZE - 1) <= 2 * reach)
+        atomicMax(&sides[job / 2][job % 2], __float_as_uint(power[i]));
   }
-  float logs[1] = {};
-  for (int i = 0; i < POINTS; ++i) logs[0] += __log2f(share[i] + 1e-30f);
-  block_sum(logs);
-  if (const int own = threadIdx.x; own < state.path_count && state.paths[own].root == root)
-    state.paths[own].images =
-        fmaxf(state.paths[own].images, fminf(sides[own][0], sides[own][1]) * k * k);
+  __syncthreads();
+  if (const int own = threadIdx.x; own < state.path_count && state.paths[own].root == root) {
+    const float weaker = __uint_as_float(min(sides[own][0], sides[own][1]));
+    const float away = k + state.largest_cfo;
+    state.paths[own].images = fmaxf(state.paths[own].images, weaker * away * away);
+  }
   __syncthreads();
 
   const float noise = __fdividef(exp2f(logs[0] / BLANKING_SIZE), state.live_rows - LOG_MEAN_BIAS);

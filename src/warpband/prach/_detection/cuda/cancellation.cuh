@@ -57,7 +57,8 @@ __device__ inline Polynomial cancel(const Occasion& o, const Shape& shape, Chole
   return gain;
 }
 
-// Put each path back and fit it again, now that the others no longer disturb it.
+// Put each path back and fit it again, now that the others no longer disturb it. The `last` fit
+// also gives each a new metric.
 //
 // A team's blocks all write the same gains to the same place, and some may still be reading the
 // last ones. So each path has two versions, and the `last` fit of an occasion writes neither.
@@ -79,7 +80,8 @@ __device__ inline void refit(const Occasion& o, bool last) {
       path.lag = peak.lag;
       path.power = peak.power;
       path.fit = !fit;
-      if (path.on_trial) path.metric = peak.metric * kept * kept;
+      const float share = index < state.trusted ? 1 : 1 / DEBT_PENALTY;
+      if (last) path.metric = peak.metric * kept * kept * share;
     }
     own_template(o, root, peak.lag, shape);
     const Polynomial gain = cancel(o, shape, state.cholesky, peak.parts, [&](float energy) {

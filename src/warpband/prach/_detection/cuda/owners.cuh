@@ -19,12 +19,13 @@ __device__ inline bool explains(const Cell& cell, const Path& path, float lag, f
   if (late - LENGTH * floorf(late * (1.0f / LENGTH)) < cell.window + EARLY) return true;
   const float apart = distance(lag - path.lag);
   if (apart < (power < SIDE_LOBE_RATIO * path.power ? SIDE_LOBE : SAME_PATH)) return true;
+  const float falling = __fdividef(1, path.width * path.width);
   const float u = cell.physical_root[path.root], nearest = rintf(lag - path.lag);
   float lowest = 1e30f;  // Of what the first images' power is divided by.
 #pragma unroll 5
   for (int away = -IMAGE_REACH; away <= IMAGE_REACH; ++away)
     if (const float k = distance((nearest + away) * u); k > 0)
-      lowest = fminf(lowest, k * k * fmaxf(away * away * (1 / (IMAGE_WIDTH * IMAGE_WIDTH)), 1));
+      lowest = fminf(lowest, k * k * fmaxf(away * away * falling, 1));
   const float images = __fdividef(IMAGE_MARGIN * path.images, lowest);
   return power < path.ghosts + __fdividef(path.skirt, apart * apart) + images;
 }
@@ -41,10 +42,11 @@ __device__ inline int image_number(const Occasion& o, Peak peak, const Path& pat
   const int step = o.cell.doppler_lag[path.root];
   const float ratio = __fdividef(peak.power, path.power);
   if (ratio > IMAGE_RATIO || peak.metric < 1) return 0;
-  const bool certain = path.has_cfo || distance(step) < SIDE_LOBE;
+  if (SYMBOLS > 1 && o.row_count() == PORTS && peak.power * SYMBOLS > o.state.noise) return 0;
+  const bool certain = path.cfo != 0 || distance(step) < SIDE_LOBE;
   int nearest = 0;
   float offset = certain ? SIDE_LOBE : SAME_PATH;
-  for (int i = 0; i < (certain ? 4 : 2); ++i) {
+  for (int i = 0; i < (certain && !blanked ? 4 : 2); ++i) {
     const int k = (1 + i / 2) * (1 - i % 2 * 2);
     if (const float own = distance(peak.lag - path.lag - k * step); own < offset) {
       nearest = k;
@@ -57,7 +59,7 @@ __device__ inline int image_number(const Occasion& o, Peak peak, const Path& pat
   const float expected = __fdividef(1, 1 + 4 * (ratio + sqrtf(ratio)));
   const bool noisy = expected * peak.snr < SIGMAS * SIGMAS * sqrtf(rows);
   if (ratio < 0.8f && (noisy || blanked || distance(2 * step) < SIDE_LOBE)) return nearest;
-  const Peak opposite = apart<measure<0>>(o, path.root, path.lag - nearest * step);
+  const Peak opposite = apart<measure<0>>(o, int(path.root), path.lag - nearest * step);
   return opposite.power > (expected / 4 + __fdividef(rows, peak.snr)) * peak.power ? nearest : 0;
 }
 

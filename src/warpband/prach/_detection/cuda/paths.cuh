@@ -16,7 +16,7 @@ __device__ inline int find_owner(const Occasion& o, int root, Peak peak, int& k)
   bool blanked = false;
 #pragma unroll 1
   for (int i = 0; i < state.path_count; ++i)
-    blanked |= state.paths[i].root == root && state.paths[i].skirt > 0;
+    blanked |= state.paths[i].root == root && state.paths[i].blanked;
   int owner = -1;
 #pragma unroll 1
   for (int i = 0; i < state.path_count && !k; ++i) {
@@ -29,13 +29,14 @@ __device__ inline int find_owner(const Occasion& o, int root, Peak peak, int& k)
   return owner;
 }
 
-// Record the peak as the last path. Returns whether its root is to be blanked.
+// Record the peak as the last path, and as its owner's `k`-th image unless that is 0. Returns
+// whether its root is to be blanked.
 __device__ inline bool add_path(const Occasion& o, int root, Peak peak, int owner, int k) {
   State& state = o.state;
   const int count = state.path_count;
   Path path = {peak.lag, peak.power, peak.metric};
   path.root = root;
-  path.on_trial = peak.metric < 1;
+  path.width = IMAGE_WIDTH;
   find_window(o.cell, path);
   bool mirror = false, known = owner >= 0;
 #pragma unroll 1
@@ -50,18 +51,21 @@ __device__ inline bool add_path(const Occasion& o, int root, Peak peak, int owne
   for (int i = 0; i < count; ++i)
     known |= path.preamble >= 0 && state.paths[i].preamble == path.preamble;
   const float debt = fmaxf(state.debt + 1 - peak.metric, 0);
-  const bool is_spread =
-      known && debt == 0 && (state.ues == 1 || state.taken[root] + DEGREE >= SHARED_DIMENSIONS);
+  const bool waits = o.cell.shift_step && distance(o.cell.doppler_lag[root]) < SIDE_LOBE;
+  const int needed = state.ues > 1 ? SHARED_DIMENSIONS : waits ? OVERLAP_DIMENSIONS : 0;
+  const bool is_spread = known && debt == 0 && state.taken[root] + DEGREE >= needed;
   const float ghost = rsqrtf(o.visible(root)) - 1;
   path.ghosts = path.power * ghost * ghost;
-  path.skirt = is_spread ? SKIRT * path.power : 0;
+  path.skirt = known ? SKIRT * path.power : 0;
+  path.blanked = is_spread;
   __syncthreads();
   if (threadIdx.x == IDLE_THREAD) {
-    if (Path& source = state.paths[max(owner, 0)]; k && source.has_cfo)
+    if (Path& source = state.paths[max(owner, 0)]; k)
       source.images = fmaxf(source.images, fminf(peak.power * k * k, IMAGE_RATIO * source.power));
     state.paths[count] = path;
     state.path_count = count + 1;
     state.strongest = fmaxf(state.strongest, peak.power);
+    state.on_trial |= peak.metric < 1;
     state.debt = debt;
     if (debt == 0) state.trusted = count + 1;
     state.taken[root] += DEGREE;
@@ -70,32 +74,44 @@ __device__ inline bool add_path(const Occasion& o, int root, Peak peak, int owne
   return is_spread;
 }
 
-// Cancel a known path's Doppler images, or else the peak as a new path.
+// Cancel a known path's Doppler images, or else the peak as a new path, and perhaps its images too.
 __device__ inline void cancel_peak(const Occasion& o, int root, Peak peak) {
   State& state = o.state;
   int k = 0;
   const int owner = find_owner(o, root, peak, k);
-  const bool is_cfo =
-      k && !state.paths[owner].has_cfo && distance(o.cell.doppler_lag[root]) >= SIDE_LOBE;
-  const int index = is_cfo ? owner : state.path_count;
+  const bool overlap = distance(o.cell.doppler_lag[root]) < SIDE_LOBE;
+  float cfo = owner < 0 ? 0 : state.paths[owner].cfo;
+  const bool shows_cfo = k && cfo == 0 && (o.cell.shift_step || !overlap);
+  const int index = shows_cfo ? owner : state.path_count;
   Path& path = state.paths[index];
   Shape shape;
-  own_template(o, root, is_cfo ? path.lag : peak.lag, shape);
-  Cholesky cholesky = state.cholesky;
+  own_template(o, root, shows_cfo ? path.lag : peak.lag, shape);
   bool is_spread = false;
-  if (is_cfo) {
+  if (shows_cfo) {
     const float ratio = sqrtf(__fdividef(peak.power, path.power));
-    cholesky = spread_shape(o, shape, __fdividef(k * ratio, 1 + ratio));
-    peak.parts = parts_at(o, 0, 0);
+    cfo = overlap ? SMALL_CFO : __fdividef(k * ratio, 1 + ratio);
   } else {
-    is_spread = add_path(o, root, peak, owner, k);
+    is_spread = add_path(o, root, peak, owner, overlap ? 0 : k);
   }
-  const Polynomial gain = cancel(o, shape, cholesky, peak.parts, [&](float energy) {
-    if (is_cfo) path.spread += energy;
-    else path.energy = __fdividef(energy, o.visible(root));
-    path.has_cfo = is_cfo;
-  });
-  if (!is_cfo && threadIdx.x < o.row_count()) o.global.gains[index][0][threadIdx.x] = gain;
+  // The path and then its images, as a loop so that the code is there once.
+#pragma unroll 1
+  for (bool images = shows_cfo;; images = true) {
+    Cholesky cholesky = state.cholesky;
+    if (images) {
+      cholesky = spread_shape(o, shape, cfo);
+      peak.parts = parts_at(o, 0, 0);
+    }
+    const Polynomial gain = cancel(o, shape, cholesky, peak.parts, [&](float energy) {
+      if (images) path.spread += energy;
+      else path.energy = __fdividef(energy, o.visible(root));
+      if (shows_cfo) path.cfo = cfo;
+      if (shows_cfo && !overlap) path.width = CANCELLED_WIDTH;
+      state.largest_cfo = fmaxf(state.largest_cfo, fabsf(cfo));
+    });
+    if (images) break;
+    if (threadIdx.x < o.row_count()) o.global.gains[index][0][threadIdx.x] = gain;
+    if (cfo == 0 || !o.cell.shift_step) break;
+  }
 #pragma unroll 1
   for (int pass = 0; is_spread && pass < BLANKINGS; ++pass) {
     const float before = state.residual;
@@ -104,10 +120,12 @@ __device__ inline void cancel_peak(const Occasion& o, int root, Peak peak) {
   }
 }
 
-__device__ inline bool has_trials(const State& state) {
+// Whether the peak is what a stale fit of an earlier path has left.
+__device__ inline bool is_stale(const State& state, int root, float lag) {
   bool any = false;
 #pragma unroll 1
-  for (int i = 0; SYMBOLS > 1 && i < state.trusted; ++i) any |= state.paths[i].on_trial;
+  for (int i = 0; state.ues > 1 && i < state.path_count; ++i)
+    any |= state.paths[i].root == root && distance(lag - state.paths[i].lag) < SAME_LAG;
   return any;
 }
 
@@ -120,16 +138,17 @@ __device__ inline bool follow_search(const Occasion& o, Key key) {
   if (is_candidate(key)) peak = apart<measure<REACH>>(o, root_of(key), lag_of(key));
   const bool busy = peak.metric < CLEAR && state.top_band > state.band_limit;
   const bool taken = !busy && peak.metric >= lowest && peak.power >= floor;
-  if (!busy && !taken && !has_trials(state)) return false;
+  if (!busy && !taken && !o.on_trial()) return false;
   if (threadIdx.x == 0) ++state.searches;  // A barrier follows before it is read.
-  if (taken) cancel_peak(o, root_of(key), peak);
+  const bool stale = taken && is_stale(state, root_of(key), peak.lag);
+  if (taken && !stale) cancel_peak(o, root_of(key), peak);
   else __syncthreads();
 
   // Two steps that may each refit, as a loop so that the code is there once.
 #pragma unroll 1
   for (int last = 0; last < 2; ++last) {
     const bool grown = state.ues > 1 && state.path_count > REFIT_GROWTH * state.paths_at_refit;
-    if (last ? has_trials(state) : grown) {
+    if (last ? o.on_trial() : stale || grown || (SYMBOLS > 1 && !busy && !taken)) {
       apart<refit>(o, bool(last));
       if (threadIdx.x == 0) state.paths_at_refit = state.path_count;
       __syncthreads();
@@ -148,7 +167,7 @@ __device__ inline void report(const Occasion& o, Result* result) {
   const int i = threadIdx.x;
   float energy = 0, strongest = 0, metric = 0, delay = not_a_number();
 #pragma unroll 1
-  for (int index = 0; index < state.trusted; ++index) {
+  for (int index = 0; index < state.path_count; ++index) {
     const Path& path = state.paths[index];
     if (path.preamble != i) continue;
     energy += path.energy + path.spread;

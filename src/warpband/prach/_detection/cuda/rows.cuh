@@ -142,7 +142,7 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
     state.live_ports = live_ports;
     state.subcarriers = usable ? LENGTH : 0;
     state.path_count = state.searches = state.trusted = state.ues = state.paths_at_refit = 0;
-    state.strongest = state.debt = state.blanked = 0;
+    state.strongest = state.debt = state.blanked = state.largest_cfo = state.on_trial = 0;
     constexpr float INVERSE = 1.0 / LENGTH / LENGTH, SECOND = LENGTH * (1 - INVERSE) / 12;
     state.cholesky = cholesky_from({LENGTH, 0, SECOND, 0, SECOND * (3 - 7 * INVERSE) / 20});
     int exponent;

@@ -38,9 +38,9 @@ struct Job {
 
 // The reference's _Path says what these hold.
 struct Path {
-  float lag, power, metric, delay, skirt, images, ghosts, energy, spread;
+  float lag, power, metric, delay, skirt, images, width, ghosts, cfo, energy, spread;
   short root, preamble;
-  bool on_trial, has_cfo, fit;  // The last is the version of its gains in the workspace.
+  bool blanked, fit;  // The last is the version of its gains in the workspace.
 };
 
 // Coefficients of 1, f and f^2, or products with them, where f is the frequency.
@@ -59,7 +59,8 @@ struct State {
   int done, rows, live_rows, live_ports, subcarriers, path_count;
   int searches;                      // Those that have changed anything.
   int trusted, ues, paths_at_refit;  // As in the reference...
-  float debt, blanked;               // ...and so are these.
+  int on_trial;
+  float debt, blanked, largest_cfo;  // ...and so are these.
   float strongest, residual, noise;  // Powers are shares of the occasion's energy...
   float energy_db;                   // ...which is this.
   // Of the rows' summed spectrum: its highest value, its highest band, what either may reach
@@ -143,6 +144,7 @@ struct Occasion {
     const float kept = 1 - fminf(fmaxf(lost, 0), 0.5f);
     return kept * kept;
   }
+  __device__ bool on_trial() const { return SYMBOLS > 1 && state.on_trial; }
   __device__ bool may_be_crowd() const {
     return SYMBOLS > 1 && state.debt < CROWD_DEBT &&
            state.residual > fmaxf(CROWD_POWER * state.noise, CROWD_SHARE * state.strongest);
