@@ -146,7 +146,7 @@ def _random_access(backend: str, threads: int | None, seed: int) -> Scene:
             == (config.format, config.spacing_hz, ports, None)
         )
         detector.reconfigure(test.config)
-        trials = _TRIALS[backend]
+        trials = _TRIALS[backend] // 2  # Drawing their noise takes longer than the search.
         misses = {
             snr_db: sim.prach_misses(detector, test, snr_db=snr_db, trials=trials, seed=rng)
             for snr_db in test.snr_db - np.arange(8.0)

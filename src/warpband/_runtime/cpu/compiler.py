@@ -62,6 +62,14 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def finalize(self) -> None:
+        """Link each helper once. Numba copies it into every function on the way to it."""
+        for library in self._linking_libraries:  # The list grows meanwhile.
+            for callee in getattr(library, "callees", ()):
+                if callee not in self._linking_libraries:
+                    self._linking_libraries.append(callee)
+        super().finalize()
+
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
@@ -70,10 +78,8 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
 class _LinkedOnly(_Library):
     """LLVM code that is only ever linked into its callers."""
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
+        self.callees = self._linking_libraries
         self._finalize_dynamic_globals()
         self._finalized = True
 
