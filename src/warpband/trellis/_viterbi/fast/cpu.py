@@ -14,6 +14,7 @@ from warpband._runtime.cpu.simd import (
     convert,
     join,
     load,
+    local_vectors,
     mask_bits,
     select,
     splat,
@@ -42,6 +43,7 @@ from warpband.trellis._viterbi.fast.plan import (
 
 WIDE = 2 * LANES
 _DECISIONS = (1 << GROUP) - 1
+_Two = tuple[Vector, Vector]
 
 
 class Engine(cpu.Runner):
@@ -63,10 +65,9 @@ class Engine(cpu.Runner):
         rounded = host.aligned_zeros((span, graph.width, WIDE), np.int16)
         decisions = host.aligned_zeros((groups, graph.states // 4, WIDE), np.uint16)
         metrics = host.aligned_zeros((2 * graph.states, WIDE), np.uint16)
-        gamma = host.aligned_zeros((2 * (len(graph.patterns) + graph.width), WIDE), np.uint16)
         symbols = np.empty((WIDE, groups), np.uint32)
         state = np.empty(WIDE, np.uint16)
-        return rounded, decisions, metrics, gamma, state, symbols, symbols.view(np.uint8)
+        return rounded, decisions, metrics, state, symbols, symbols.view(np.uint8)
 
     def decode(self, tail_biting: bool, *arrays: HostArray) -> None:
         _decoder(self.plan.convolutional)(self._scales, *arrays)
@@ -88,7 +89,6 @@ def _decoder(code: ConvolutionalCode) -> Callable[..., None]:
         rounded: HostArray,
         decisions: HostArray,
         metrics: HostArray,
-        gamma: HostArray,
         state: HostArray,
         symbols: HostArray,
         symbol_bytes: HostArray,
@@ -100,7 +100,7 @@ def _decoder(code: ConvolutionalCode) -> Callable[..., None]:
             for lane in range(WIDE):
                 job = jobs[low if lane < LANES else high, lane % LANES]
                 state[lane] = job["start"] != UNKNOWN
-            sweep(rounded, state, decisions, metrics, gamma)
+            sweep(rounded, state, decisions, metrics)
             for lane in range(WIDE):
                 job = jobs[low if lane < LANES else high, lane % LANES]
                 if job["end"] != UNKNOWN:
@@ -150,79 +150,110 @@ def _round(low: HostArray, high: HostArray, full_scale: int, rounded: HostArray)
 
 
 def _sweep(graph: Graph, spread: int) -> Callable[..., None]:
+    """Stores bound a single step. So four states at a time take two steps in registers."""
     states, width, patterns = graph.states, graph.width, graph.patterns
     labels = len(patterns)
     size = states * WIDE
-    # Butterflies in the order of their rows of gamma. A linear code has as many of each kind.
-    by_butterfly = graph.incoming.label.reshape(-1, 4) + np.array([0, labels, 0, labels])
-    rows, kinds = np.unique(by_butterfly, axis=0, return_inverse=True)
-    order = np.argsort(kinds.ravel(), kind="stable")
-    alike = len(order) // len(rows)
+    quarter = states // 4
+    gamma_rows = 4 * labels + 2 * width
+    # Each butterfly's rows of gamma, as offsets.
+    rows = (graph.incoming.label.reshape(-1, 4) + np.array([0, labels, 0, labels])) * WIDE
 
     @inline
-    def branch_metrics(rounded: HostArray, step: int, mark: int, gamma: HostArray) -> None:
-        """Rows of ``gamma``: each label's, the same with the decision's ``mark``, and scratch."""
+    def branch_metrics(rounded: Any, step: int, phase: int, base: Vector, gamma: Any) -> None:
+        """``gamma`` has, for two steps, a row for each label and the same with the decision's
+        mark. Scratch follows."""
         for j in range(width):
             value = load(rounded, (step * width + j) * WIDE) << GROUP
-            store(gamma, 2 * (labels + j) * WIDE, vmax(value, 0) - value)
-            store(gamma, (2 * (labels + j) + 1) * WIDE, vmax(value, 0))
+            store(gamma, (4 * labels + 2 * j) * WIDE, vmax(value, 0) - value)
+            store(gamma, (4 * labels + 2 * j + 1) * WIDE, vmax(value, 0))
         for each in range(labels):
-            metric = splat(np.uint16(0))
+            metric = base
             for j in range(width):
-                metric += load(gamma, (2 * (labels + j) + (patterns[each] >> j & 1)) * WIDE)
-            store(gamma, each * WIDE, metric)
-            store(gamma, (labels + each) * WIDE, metric + mark)
+                metric += load(gamma, (4 * labels + 2 * j + (patterns[each] >> j & 1)) * WIDE)
+            at = (phase % 2 * 2 * labels + each) * WIDE
+            store(gamma, at, metric)
+            store(gamma, at + labels * WIDE, metric + (1 << phase))
 
     @inline
-    def butterfly(index: int, metrics: Any, old: int, new: int, gamma: tuple[Vector, ...]) -> None:
-        at = order[np.uint64(index)] * WIDE
-        lower = load(metrics, old + at)
-        upper = load(metrics, old + at + size // 2)
-        store(metrics, new + 2 * at, vmin(lower + gamma[0], upper + gamma[1]))
-        store(metrics, new + 2 * at + WIDE, vmin(lower + gamma[2], upper + gamma[3]))
-
-    butterflies = unrolled(butterfly, alike, 32)
+    def butterfly(index: int, lower: Vector, upper: Vector, gamma: Any, phase: int) -> _Two:
+        """From states ``index`` and half the states higher, to ``2 * index`` and the next."""
+        at = phase % 2 * 2 * labels * WIDE
+        even = lower + load(gamma, at + rows[index, 0]), upper + load(gamma, at + rows[index, 1])
+        odd = lower + load(gamma, at + rows[index, 2]), upper + load(gamma, at + rows[index, 3])
+        return vmin(even[0], even[1]), vmin(odd[0], odd[1])
 
     @inline
-    def same_labels(kind: int, metrics: Any, old: int, new: int, gamma: Any) -> None:
-        """Their four branch metrics stay in registers."""
-        row = rows[np.uint64(kind)]
-        even = load(gamma, row[0] * WIDE), load(gamma, row[1] * WIDE)
-        odd = load(gamma, row[2] * WIDE), load(gamma, row[3] * WIDE)
-        butterflies(kind * alike, metrics, old, new, even + odd)
-
-    advance = unrolled(same_labels, len(rows), 32)
+    def two_steps(word: int, metrics: Any, old: int, gamma: Any) -> tuple[Vector, ...]:
+        """The metrics of the four states from ``4 * word`` on."""
+        at = old + word * WIDE
+        low = butterfly(word, load(metrics, at), load(metrics, at + size // 2), gamma, 0)
+        at += size // 4
+        high = butterfly(word + quarter, load(metrics, at), load(metrics, at + size // 2), gamma, 0)
+        first = butterfly(2 * word, low[0], high[0], gamma, 1)
+        return first + butterfly(2 * word + 1, low[1], high[1], gamma, 1)
 
     @inline
-    def end_group(metrics: HostArray, words: HostArray) -> None:
-        """Move the decisions out of the metrics, and lower those."""
-        excess = vmax(load(metrics, 0) & ~_DECISIONS, spread << GROUP) - (spread << GROUP)
-        for word in range(states // 4):
-            packed = splat(np.uint16(0))
-            for place in range(4):
-                metric = load(metrics, (4 * word + place) * WIDE)
-                store(metrics, (4 * word + place) * WIDE, (metric & ~_DECISIONS) - excess)
-                packed |= (metric & _DECISIONS) << GROUP * place
-            store(words, word * WIDE, packed)
+    def end_group(word: int, four: tuple[Vector, ...], metrics: Any, words: Any) -> None:
+        """Move the decisions out of the metrics."""
+        packed = splat(np.uint16(0))
+        for place in range(4):
+            store(metrics, (4 * word + place) * WIDE, four[place] & ~_DECISIONS)
+            packed |= (four[place] & _DECISIONS) << GROUP * place
+        store(words, word * WIDE, packed)
+
+    @inline
+    def first_half(word: int, metrics: Any, gamma: Any) -> None:
+        four = two_steps(word, metrics, 0, gamma)
+        for place in range(4):
+            store(metrics, size + (4 * word + place) * WIDE, four[place])
+
+    @inline
+    def second_half(word: int, metrics: Any, gamma: Any, words: Any) -> None:
+        end_group(word, two_steps(word, metrics, size, gamma), metrics, words)
+
+    first_halves = unrolled(first_half, quarter, quarter)
+    second_halves = unrolled(second_half, quarter, quarter)
 
     @helper
-    def sweep(
-        rounded: HostArray, state: HostArray, decisions: HostArray, metrics: Any, gamma: Any
-    ) -> None:
-        """``state`` comes as 1 where a lane starts in state 0, and leaves as its best one."""
-        lacking = -len(rounded) % GROUP  # The first group is the short one.
-        at = lacking % 2 * size
+    def begin(rounded: HostArray, known: Vector, metrics: Any, words: Any) -> None:
+        """Set the first metrics, and take the steps of the short group one by one."""
+        gamma = local_vectors(gamma_rows, np.uint16)
+        count = len(rounded) % GROUP
+        at = count % 2 * size
         for each in range(states):
-            store(
-                metrics, at + each * WIDE, load(state, 0) * (min(each, 1) * (spread + 1) << GROUP)
-            )
-        for step in range(len(rounded)):
-            phase = (step + lacking) % GROUP
-            branch_metrics(rounded, step, 1 << phase, gamma)
-            advance(0, metrics, at, size - at, gamma)
+            store(metrics, at + each * WIDE, known * (min(each, 1) * (spread + 1) << GROUP))
+        for step in range(count):
+            phase = GROUP - count + step
+            branch_metrics(rounded, step, phase, splat(np.uint16(0)), gamma)
+            for index in range(states // 2):
+                lower = load(metrics, at + index * WIDE)
+                upper = load(metrics, at + index * WIDE + size // 2)
+                even, odd = butterfly(index, lower, upper, gamma, phase)
+                store(metrics, size - at + 2 * index * WIDE, even)
+                store(metrics, size - at + (2 * index + 1) * WIDE, odd)
             at = size - at
-            if phase == GROUP - 1:
-                end_group(metrics, decisions[np.uint64(step // GROUP)])
+        for word in range(quarter if count else 0):
+            at = 4 * word * WIDE
+            low = load(metrics, at), load(metrics, at + WIDE)
+            high = load(metrics, at + 2 * WIDE), load(metrics, at + 3 * WIDE)
+            end_group(word, low + high, metrics, words)
+
+    @helper
+    def sweep(rounded: HostArray, state: HostArray, decisions: HostArray, metrics: Any) -> None:
+        """``state`` comes as 1 where a lane starts in state 0, and leaves as its best one."""
+        begin(rounded, load(state, 0), metrics, decisions[0])
+        gamma = local_vectors(gamma_rows, np.uint16)
+        zero = splat(np.uint16(0))
+        for step in range(len(rounded) % GROUP, len(rounded), GROUP):
+            # The group's first branches lower all metrics.
+            excess = vmax(load(metrics, 0), spread << GROUP) - (spread << GROUP)
+            branch_metrics(rounded, step, 0, zero - excess, gamma)
+            branch_metrics(rounded, step + 1, 1, zero, gamma)
+            first_halves(0, metrics, gamma)
+            branch_metrics(rounded, step + 2, 2, zero, gamma)
+            branch_metrics(rounded, step + 3, 3, zero, gamma)
+            second_halves(0, metrics, gamma, decisions[np.uint64((step + GROUP - 1) // GROUP)])
         least, best = load(metrics, 0), splat(np.uint16(0))
         for each in range(1, states):
             metric = load(metrics, each * WIDE)
