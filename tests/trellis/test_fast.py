@@ -36,9 +36,11 @@ def exact(code, llr, **settings):
     [
         (K7, 1),
         (K7, 102),
+        (K7, 40),
         (dataclasses.replace(K7, termination="truncated"), 3),
         (dataclasses.replace(K7, termination="none"), 61),
         (RECURSIVE, 55),
+        (trellis.ConvolutionalCode(generators=(0o7, 0o5), constraint_length=3), 21),
     ],
 )
 def test_int8_gives_the_exact_bits_even_at_full_scale(fast, code, size):

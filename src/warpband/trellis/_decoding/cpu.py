@@ -18,6 +18,7 @@ from warpband._runtime.cpu.simd import (
     join,
     load,
     load_as,
+    prefetch,
     splat,
     store,
     vmax,
@@ -38,6 +39,7 @@ JOB = np.dtype([("source", np.int64), ("target", np.int64), *WINDOW.descr])
 
 LANES = host.lanes(np.float32)
 NORMALISE_EVERY = 32  # Steps of the Viterbi algorithm.
+_AHEAD = 64  # Values. A processor does not follow as many streams as there are lanes.
 _STAGED_VALUES = 1 << 16  # They stay in the second-level cache until they are decoded.
 _BRANCHES_FOR_A_THREAD = 1 << 18
 _NODES_WORTH_KEEPING = 1 << 20  # Scratch for larger windows is freed after each call.
@@ -158,7 +160,9 @@ def _interleaved(count: int) -> Callable[..., Vector]:
 
     @inline
     def one(values: HostArray, jobs: HostArray, lane: int, at: int) -> Vector:
-        return load_as(values, jobs[lane]["source"] + at, np.float32)
+        at += jobs[lane]["source"]
+        prefetch(values, at + _AHEAD)
+        return load_as(values, at, np.float32)
 
     half = one if count == 2 else _interleaved(count // 2)
     apart = LANES // count
