@@ -16,12 +16,13 @@ from warpband._runtime.cpu.simd import prepare_orders
 from warpband._runtime.cpu.threads import split
 from warpband._runtime.integers import ceil_div
 from warpband.turbo._decoding.cpu.iteration import ARRAYS, Group, Scratch, decoder
+from warpband.turbo._decoding.cpu.scaling import FLOATS
 from warpband.turbo._decoding.cpu.trellis import STORED, Shape, metric_type, overlaps
 from warpband.turbo._decoding.plan import Plan
 from warpband.turbo._interleaver import permutation
 
 _BITS_FOR_A_THREAD = 1 << 14
-_BITS_CONVERTED_AT_ONCE = 1 << 18
+_BITS_AT_ONCE = 1 << 20  # Enough to hide Python, and few to convert.
 _UNUSED = tuple(read_only(np.empty(0, dtype)) for dtype in LLR_TYPES)
 _KINDS = {dtype: kind for kind, dtype in enumerate(LLR_TYPES)}
 _NO_LLRS = np.empty((0, 0), np.float32)
@@ -60,7 +61,7 @@ class Worker:
         width, share = _layout(plan)
         together = width // share  # Blocks in a vector.
         self.grain = together * ceil_div(_BITS_FOR_A_THREAD, together * plan.size)
-        self.step = together * ceil_div(_BITS_CONVERTED_AT_ONCE, together * plan.size)
+        self.step = together * ceil_div(_BITS_AT_ONCE, together * plan.size)
         self._fixed = *_shape_and_tables(plan), _memory(plan)
         if plan.exact not in _kernels:
             # The input is declared read-only, and may then be writable or not.
@@ -80,7 +81,10 @@ class Worker:
 def _layout(plan: Plan) -> tuple[int, int]:
     """The lanes of a vector, and how many of them one block gets."""
     width = lanes(metric_type(plan.exact))
-    return width, math.gcd(width, plan.subblocks)
+    share = math.gcd(width, plan.subblocks)
+    while plan.size // share < FLOATS:  # Too few rows to transpose.
+        share //= 2
+    return width, share
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,7 +130,7 @@ def _memory(plan: Plan) -> tuple[tuple[Group, Group], Scratch, HostArray, bool]:
 
     overlap = overlaps(plan.exact) and parts == 1
     first = group()
-    pair = aligned_zeros((2, values + 2 * width), dtype)  # With room for a tail.
-    scratch = pair, aligned_zeros((2, 6, width), dtype), aligned_zeros((3, width), np.int32)
+    results = aligned_zeros(values, dtype)
+    scratch = results, aligned_zeros((2, 6, width), dtype), aligned_zeros((3, width), np.int32)
     alphas = aligned_zeros((plan.length, STORED, width), dtype)  # A subblock's forward metrics.
     return (first, group() if overlap else first), scratch, alphas, overlap

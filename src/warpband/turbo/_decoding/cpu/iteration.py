@@ -21,13 +21,14 @@ from warpband._runtime.cpu.jit import helper, inline, kernel
 from warpband._runtime.cpu.simd import (
     convert,
     load,
+    local_vectors,
     reorder,
     select,
     splat,
     store,
     vabs,
 )
-from warpband.turbo._decoding.cpu.scaling import Source, scale_block, typical_magnitude
+from warpband.turbo._decoding.cpu.scaling import FLOATS, Source, rounded, scaled, typical_magnitude
 from warpband.turbo._decoding.cpu.transposition import transpositions
 from warpband.turbo._decoding.cpu.trellis import Shape, Side, constituent, metric_type, unit_of
 from warpband.turbo._decoding.plan import CHANNEL_LIMIT
@@ -40,7 +41,7 @@ _IDLE = -1  # In place of a group's half iteration.
 Group: TypeAlias = tuple[HostArray, HostArray, HostArray, HostArray]
 """The blocks' gains, their rows, and each decoder's final metrics and edge metrics."""
 Scratch: TypeAlias = tuple[HostArray, HostArray, HostArray]
-"""A pair of arrays for transposing, each decoder's tail, and the syndromes and ties."""
+"""Room for the blocks' results, each decoder's tail, and the syndromes and ties."""
 Out: TypeAlias = tuple[HostArray, HostArray, HostArray]
 """The fields of ``Output``."""
 
@@ -53,7 +54,9 @@ def decoder(exact: bool) -> Callable[..., None]:
     width = lanes(dtype)
     unit = unit_of(exact)
     terminate, prepare, forward_sweep, backward_sweep, both_sweeps = constituent(exact)
-    into_lanes, out_of_lanes = transpositions(width)
+    into_lanes, out_of_lanes = transpositions(exact)
+    to_metric = scaled if exact else rounded
+    limit = CHANNEL_LIMIT * unit
 
     @helper
     def take_in(
@@ -62,21 +65,30 @@ def decoder(exact: bool) -> Callable[..., None]:
         size: int,
         gains: HostArray,
         has_nan: bool,
-        pair: HostArray,
         rows: HostArray,
         tails: HostArray,
     ) -> None:
-        """Scale the blocks from value ``first`` on, one for each gain, into the lanes."""
-        share = size * width // rows.shape[1]
+        """Scale the blocks from value ``first`` on, one for each gain, into the lanes.
+
+        Lanes that are left over repeat the last block."""
+        count = rows.shape[1] // width
+        share = size // count
+        starts, factors = local_vectors(2, np.int32), local_vectors(2, np.float32)
+        for lane in range(width):
+            block = min(lane // share, len(gains) - 1)
+            starts[lane] = 3 * block * (size + 4) + lane % share * count
+            factors[lane] = gains[block]
+        end = local_vectors(1, dtype)
         for stream in range(3):
-            for block in range(len(gains)):
-                at = first + (3 * block + stream) * (size + 4)
-                scaled = pair[0, block * size :][: size + 4]
-                scale_block(source, at, gains[block], CHANNEL_LIMIT * unit, has_nan, scaled)
-                for column in range(4):  # Only the block's last lane needs its tail.
+            at = first + stream * (size + 4)
+            target = rows[PARITY + stream - 1 if stream else SYSTEMATIC]
+            into_lanes(source, at, starts, factors, limit, has_nan, target)
+            for block in range(len(gains)):  # Only a block's last lane needs its tail.
+                last = at + (3 * block + 1) * (size + 4) - FLOATS
+                store(end, 0, to_metric(source, last, gains[block], limit, has_nan))
+                for column in range(4):
                     bit = 3 * column + stream
-                    tails[bit // 6, bit % 6, (block + 1) * share - 1] = scaled[size + column]
-            into_lanes(pair, rows[PARITY + stream - 1 if stream else SYSTEMATIC])
+                    tails[bit // 6, bit % 6, (block + 1) * share - 1] = end[FLOATS - 4 + column]
 
     @helper
     def interleave(rows: HostArray, places: HostArray, orders: HostArray) -> None:
@@ -121,7 +133,7 @@ def decoder(exact: bool) -> Callable[..., None]:
         """Take in the group of blocks from number ``first`` on."""
         bits, status, _ = out
         gains, rows, finals, edges = group
-        pair, tails, _ = scratch
+        _, tails, _ = scratch
         size = bits.shape[1]
         count = min(len(gains), len(bits) - first)
         has_nan = False
@@ -130,7 +142,7 @@ def decoder(exact: bool) -> Callable[..., None]:
             gains[block] = scale if exact else unit / typical
             status[first + block, CRC_OK], status[first + block, VALID] = 0, valid
             has_nan |= not valid
-        take_in(source, first * 3 * (size + 4), size, gains[:count], has_nan, pair, rows, tails)
+        take_in(source, first * 3 * (size + 4), size, gains[:count], has_nan, rows, tails)
         for at in range(0, edges.size, width):
             store(edges, at, splat(dtype(0)))
         for half in range(2):
@@ -149,7 +161,7 @@ def decoder(exact: bool) -> Callable[..., None]:
         """Write the results of the blocks that have just ended. True if all of the group have."""
         bits, status, llr = out
         gains, rows, _, _ = group
-        pair, _, sums = scratch
+        blocks, _, sums = scratch
         size = bits.shape[1]
         share = width // len(gains)
         in_order = False
@@ -169,9 +181,9 @@ def decoder(exact: bool) -> Callable[..., None]:
             status[at, ITERATIONS], status[at, ITERATIONS + 1] = iteration, 0
             status[at, CRC_OK] = passed
             if not in_order:
-                out_of_lanes(rows[POSTERIOR], pair)
+                out_of_lanes(rows[POSTERIOR], blocks)
             in_order = True
-            emit(pair[0, block * size :], gains[block], bits[at], llr[at : at + 1])
+            emit(blocks[block * size :], gains[block], bits[at], llr[at : at + 1])
         return all_ended
 
     @inline

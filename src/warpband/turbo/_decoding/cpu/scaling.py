@@ -14,11 +14,11 @@ from warpband._runtime.cpu.simd import (
     join,
     load,
     load_as,
+    prefetch,
     reduce_max,
     reduce_sum,
     select,
     splat,
-    store,
     vabs,
     vmax,
     vmin,
@@ -30,6 +30,7 @@ Source: TypeAlias = tuple[HostArray, HostArray, HostArray]
 
 FLOATS = lanes(np.float32)
 _LANE = np.arange(FLOATS, dtype=np.int32)
+_AHEAD = 256  # Values.
 _INFINITY_BITS = 0x7F800000
 _ROUNDER = 1.5 * 2**23  # Adding this leaves the nearest integer in a float32's low bits.
 
@@ -68,6 +69,8 @@ def _sums(source: Source, first: int, count: int, finite_only: bool) -> tuple[fl
         bits = select(bits < _INFINITY_BITS, bits, 0)
     total, known, exponents = bitcast(bits, np.float32), vmin(bits, 1), bits >> 20
     for at in range(first, first + whole, 2 * FLOATS):
+        prefetch(source[0], at + _AHEAD)
+        prefetch(source[0], at + _AHEAD + FLOATS)
         bits = bitcast(vabs(_two_vectors(source, at)), np.int32)
         if finite_only:
             bits = select(bits < _INFINITY_BITS, bits, 0)
@@ -105,18 +108,20 @@ def typical_magnitude(source: Source, first: int, size: int) -> tuple[float, boo
     return max(min(reached, geometric), reached / STRETCH, MIN_MAGNITUDE), valid
 
 
-@helper
-def scale_block(
-    source: Source, first: int, gain: float, limit: float, has_nan: bool, out: HostArray
-) -> None:
-    """Fill ``out`` with values times ``gain``, within ``limit``. NaN, if any, becomes 0."""
-    for start in range(0, len(out), 2 * FLOATS):
-        at = min(start, len(out) - 2 * FLOATS)
-        value = _two_vectors(source, first + at)
-        if has_nan:
-            value = select(value == value, value, 0)
-        if out.itemsize == 4:
-            store(out, at, vmax(vmin(value * gain, limit), -limit))
-        else:
-            rounded = vmax(vmin(fma(value, gain, _ROUNDER), _ROUNDER + limit), _ROUNDER - limit)
-            store(out, at, bitcast(rounded, np.int32))
+@inline
+def _numbers(source: Source, at: int, has_nan: bool) -> Vector:
+    value = _values(source, at)
+    return select(value == value, value, 0) if has_nan else value
+
+
+@inline
+def scaled(source: Source, at: int, gain: float, limit: float, has_nan: bool) -> Vector:
+    """Values times ``gain``, within ``limit``. NaN, if any, becomes 0."""
+    return vmax(vmin(_numbers(source, at, has_nan) * gain, limit), -limit)
+
+
+@inline
+def rounded(source: Source, at: int, gain: float, limit: float, has_nan: bool) -> Vector:
+    """The same as integers, in the low 16 bits of int32 lanes."""
+    value = fma(_numbers(source, at, has_nan), gain, _ROUNDER)
+    return bitcast(vmax(vmin(value, _ROUNDER + limit), _ROUNDER - limit), np.int32)
