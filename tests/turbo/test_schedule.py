@@ -28,6 +28,7 @@ def _distance(backend, size, schedule, algorithm, stop=None):
     [
         pytest.param(1056, 32, 5, True, marks=kernels),
         pytest.param(504, 7, 0, True, marks=kernels),
+        pytest.param(128, 16, 8, True, marks=kernels),
         (1024, 1, 0, True),
         (1024, 64, 0, False),
         (1024, 16, 41, False),
