@@ -16,3 +16,17 @@ def seldom_collecting() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(usual, *older)
+
+
+@contextlib.contextmanager
+def not_collecting() -> Iterator[None]:
+    """For a command that is soon over. What it leaves counts as old, and starts no collection."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()

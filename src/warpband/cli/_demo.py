@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from warpband._runtime.errors import InputError
-from warpband._runtime.garbage import seldom_collecting
+from warpband._runtime.garbage import not_collecting
 from warpband.cli import _common, _report
 from warpband.cli._common import Backend, Json, Seed, Threads
 
@@ -14,7 +14,7 @@ _REPORT = "warpband-demo.html"
 _IN_JSON = ("title", "header", "rows", "correct", "speed")
 
 
-@seldom_collecting()  # It compiles and draws, and is soon over.
+@not_collecting()
 def demo(
     context: typer.Context,
     report: Annotated[

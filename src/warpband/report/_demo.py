@@ -22,10 +22,13 @@ _TIMING_S = 0.1
 _TRIALS = {"cuda": 5000, "cpu": 1000, "reference": 20}  # For each point of a curve.
 # Another process runs this while the first scene's kernel compiles, which takes longer.
 _COMPILE_THE_CODES = """
+import gc, os
+gc.disable()
 from warpband import sim
 one = dict(ebn0_db=[9], frames=1, backend="cpu", threads=1)
 sim.turbo_ber(block_size=1024, **one)
 sim.ldpc_ber(base_graph=1, lifting_size=64, rate="5/6", **one)
+os._exit(0)
 """
 
 
