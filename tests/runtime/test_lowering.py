@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 from typing import NamedTuple
 
 import numba
@@ -134,3 +136,13 @@ def test_a_helper_that_may_return_nothing_is_refused():
     sometimes = helper(lambda a: a if a else None)
     with pytest.raises(TypeError, match="on all paths"):
         kernel(lambda a: sometimes(a))(1)
+
+
+def test_vectors_may_be_imported_after_the_first_compilation():
+    program = """
+from warpband._runtime.cpu.jit import kernel
+assert kernel(lambda a: a + a)(1.0) == 2
+from warpband._runtime.cpu.simd import reduce_max, splat
+assert kernel(lambda a: reduce_max(splat(a) + a))(1.0) == 2
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)

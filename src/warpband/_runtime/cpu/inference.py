@@ -17,7 +17,6 @@ def remembering(context: Any) -> Any:
     """A copy of a typing context that keeps its answers, which every round asks for again."""
     own = copy.copy(context)
     of_call = functools.cache(functools.partial(context.resolve_function_type, kws={}))
-    of_builtin = functools.cache(lambda f: context.resolve_value_type(_STAND_INS.get(f, f)))
 
     def resolve_function_type(function: Any, arguments: Any, keywords: Any) -> Any:
         if keywords or not all(isinstance(each, types.Type) for each in arguments):
@@ -25,8 +24,10 @@ def remembering(context: Any) -> Any:
         return of_call(function, tuple(arguments))
 
     def resolve_value_type(value: Any) -> Any:
+        """Not kept: an operator's type changes when a module that extends it is imported."""
         is_builtin = isinstance(value, BuiltinFunctionType)
-        return (of_builtin if is_builtin else context.resolve_value_type)(value)
+        known = context._lookup_global(_STAND_INS.get(value, value)) if is_builtin else None
+        return context.resolve_value_type(value) if known is None else known
 
     own.resolve_function_type, own.resolve_value_type = resolve_function_type, resolve_value_type
     return own
