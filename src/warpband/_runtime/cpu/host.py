@@ -12,8 +12,11 @@ from numpy.typing import DTypeLike
 
 from warpband._runtime import checks
 from warpband._runtime.arrays import HostArray
+from warpband._runtime.integers import round_up
 
 _CACHE_LINE = 64
+PAGE = 4096
+"""A core prefetches anywhere in a page that it uses, even what another core is writing."""
 
 
 @functools.cache
@@ -67,9 +70,11 @@ def processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> HostArray:
-    """Zeros that start on a cache line, so that no whole-vector access straddles two."""
+def aligned_zeros(
+    shape: int | tuple[int, ...], dtype: DTypeLike, unit: int = _CACHE_LINE
+) -> HostArray:
+    """Zeros in cache lines, or other units, of their own: no whole-vector access straddles two."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.zeros(round_up(size, unit) + unit, np.uint8)
+    start = -raw.ctypes.data % unit
     return raw[start : start + size].view(dtype).reshape(shape)

@@ -84,8 +84,11 @@ class Engine(TwoPasses):
             workers = min(self._workers(batch), ceil_div(len(scores), grain))
             edges = np.array(shrinking_ranges(len(scores), workers, grain))
             sums = host.aligned_zeros((len(edges) - 1, count_rows, size), np.float64)
-            shapes = (max(kept, 1), size), kept, (WORK_ROWS, size)
-            own = [[host.aligned_zeros(shape, float) for shape in shapes] for _ in range(workers)]
+            shapes = (max(kept, 1), size), kept, (WORK_ROWS, size), (count_rows, size)
+            own = [
+                [host.aligned_zeros(shape, float, host.PAGE) for shape in shapes]
+                for _ in range(workers)
+            ]
             batch.kept[key] = edges, sums, own
         edges, sums, scratch = batch.kept[key]
         next_range = np.zeros(1, np.int64)

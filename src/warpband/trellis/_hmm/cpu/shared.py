@@ -58,11 +58,11 @@ def each_sequence(
         predicted: HostArray,
         totals: HostArray,
         work: HostArray,
+        counts: HostArray,
     ) -> None:
-        """Draws ranges of sequences until none is left. Each has its own counts in ``sums``."""
+        """Draws ranges of sequences until none is left. Each leaves its counts in ``sums``."""
         own = take_next(next_range)
         while own < len(sums):
-            counts = sums[own]
             for at in range(0, counts.size, LANES):
                 store(counts, at, splat(0.0))
             for index in range(edges[own], edges[own + 1]):
@@ -72,6 +72,8 @@ def each_sequence(
                     scores[index] = score = forward(rows, model, predicted, totals, work)
                     if len(totals) and score > -np.inf:
                         backward(rows, model, predicted, totals, posteriors[begin:], counts, work)
+            for at in range(0, counts.size, LANES):
+                store(sums[own], at, load(counts, at))
             own = take_next(next_range)
 
     return run
