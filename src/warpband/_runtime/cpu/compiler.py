@@ -10,52 +10,40 @@ import copy
 import functools
 from typing import Any
 
-from numba.core import codegen, compiler, ir_utils, ssa, typed_passes, untyped_passes
-from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core import analysis, codegen, compiler, ir_utils, ssa, typed_passes, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 
 from warpband._runtime.compiling import compiling
 from warpband._runtime.cpu.inference import remembering
 from warpband._runtime.cpu.lowering import HelperLower, Lower, helper_call
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _SingleAssignments(untyped_passes.ReconstructSSA):  # type: ignore[misc]
-    """As Numba's, which then finds each variable's lifetime, for its reference count."""
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Analysis(FunctionPass):  # type: ignore[misc]
+    """From bytecode to typed statements, without Numba's passes for closures, comprehensions,
+    ``with`` and array expressions, or the variables' lifetimes, which reference counts need."""
 
-    _name = "warpband_single_assignments"
+    _name = "warpband_analysis"
+
+    def __init__(self) -> None:
+        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        untyped_passes.TranslateByteCode().run_pass(state)
+        untyped_passes.FixupArgs().run_pass(state)
+        analysis.rewrite_semantic_constants(state.func_ir, state.args)
+        analysis.dead_branch_prune(state.func_ir, state.args)
+        untyped_passes.GenericRewrites().run_pass(state)
         state.func_ir = _with_definitions(ssa.reconstruct_ssa(state.func_ir))
-        return True
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
-    """Likewise."""
-
-    _name = "warpband_strip_phis"
-
-    def run_pass(self, state: Any) -> bool:
-        state.func_ir = _with_definitions(self._strip_phi_nodes(state.func_ir))
+        typed_passes.NopythonTypeInference().run_pass(state)
+        stripped = typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
+        state.func_ir = _with_definitions(stripped)
         return True
 
 
 def _with_definitions(function: Any) -> Any:
     function._definitions = ir_utils.build_definitions(function.blocks)
     return function
-
-
-# Without those for closures, comprehensions, `with`, array expressions and reference counts.
-_BEFORE_LOWERING = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.FixupArgs,
-    untyped_passes.RewriteSemanticConstants,
-    untyped_passes.DeadBranchPrune,
-    untyped_passes.GenericRewrites,
-    _SingleAssignments,
-    typed_passes.NopythonTypeInference,
-    _StripPhis,
-)
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -119,8 +107,8 @@ class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
         state.targetctx.cached_internal_func = subroutines
         state.targetctx.typing_context = state.typingctx
         pipeline = PassManager("warpband")
-        for each in (*_BEFORE_LOWERING, self.lowering, typed_passes.NoPythonBackend):
-            pipeline.add_pass(each)
+        for each in (_Analysis, self.lowering, typed_passes.NoPythonBackend):
+            pipeline.add_pass(each, each.name())
         pipeline.finalize()
         return [pipeline]
 
