@@ -94,7 +94,7 @@ class _HelperLowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
 
 class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     library: type
-    lowering: type
+    lowering: Any
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
