@@ -44,8 +44,8 @@ def _scan(
             for row in range(s.rows):
                 for image in range(images if s.energy[row] > p.DEAD else 0):
                     table = layout.table[group * images + image]
-                    tr.fold(s, v, ROWS + row, s.energy[row], ramps, ramp, table, size, work)
-                    tr.transform(work, tr.FIRST, size, accumulate, False)
+                    begun = tr.fold(s, v, ROWS + row, s.energy[row], ramps, ramp, table, size, work)
+                    tr.transform(work, tr.FIRST, size, begun, accumulate, False)
                     accumulate = True
             even = odd = splat(np.int32(0))
             for n in range(size):
@@ -113,8 +113,8 @@ def _bound_by_tones(
     energy = st.dot(v, TAIL, TAIL).real
     if 2 * energy * s.length < st.live_rows(s):  # Noise has twice this, unless it has gaps.
         return 0.0
-    tr.fold(s, v, TAIL, energy, one.ramps, 0, one.table[0], len(one.order), work)
-    tr.transform(work, tr.FIRST, len(one.order), False, False)
+    begun = tr.fold(s, v, TAIL, energy, one.ramps, 0, one.table[0], len(one.order), work)
+    tr.transform(work, tr.FIRST, len(one.order), begun, False, False)
     noise = math.sqrt(energy) / _grid_loss(s, one)
     for root in range(len(tones)):
         size = math.sqrt(np.float32(work[tones[root]] * (s.length / tr.UNIT)))
@@ -130,8 +130,8 @@ def _bound_by_windows(s: Record, v: HostArray, work: HostArray, window: Window) 
         for row in range(s.rows):
             if s.energy[row] > p.DEAD:
                 tr.decimate(s, v, row, window.centre, window.table[group], work)
-                tr.transform(work, tr.SECOND, tr.SIZE, accumulate, True)
-                tr.transform(work, tr.FIRST, tr.SIZE, accumulate, True)
+                tr.transform(work, tr.SECOND, tr.SIZE, False, accumulate, True)
+                tr.transform(work, tr.FIRST, tr.SIZE, False, accumulate, True)
                 accumulate = True
         even = odd = st.zero()
         for half in range(2):

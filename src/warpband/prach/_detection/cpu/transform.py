@@ -30,6 +30,7 @@ from warpband.prach._detection.cpu import state as st
 from warpband.prach._detection.cpu.state import LANES, ROWS, SPARE, WIDE, Pair, Record, minus, plus
 
 MIN_SIZE, SIZE = 16, 256
+_PART = 64  # Points that go through the last three stages together, and so stay in the cache.
 DECIMATION = 4
 FILTER_ORDER = 3  # Of the cascaded integrator-comb (CIC) filter.
 NARROW = 0.14  # Within this share of the lags, aliases have under 0.5 % of their power.
@@ -128,7 +129,11 @@ def _quantise(v: HostArray, slot: int, factors: HostArray, factor: int, gain: fl
 def _butterfly(work: HostArray, n: int, stride: int) -> tuple[Pair, Pair, Pair, Pair]:
     """The inverse DFT of four points that lie ``stride`` apart."""
     a, c = _get(work, n), _get(work, n + 2 * stride)
-    b, d = _get(work, n + stride), _get(work, n + 3 * stride)
+    return _dft_4(a, _get(work, n + stride), c, _get(work, n + 3 * stride))
+
+
+@inline
+def _dft_4(a: Pair, b: Pair, c: Pair, d: Pair) -> tuple[Pair, Pair, Pair, Pair]:
     even, odd = plus(a, c), plus(b, d)
     real, imaginary = minus(a, c), minus(b, d)  # What the first output has of 1 and of j.
     first = real[0] - imaginary[1], real[1] + imaginary[0]
@@ -161,10 +166,12 @@ def _add_power(work: HostArray, n: int, z: Pair, accumulate: bool) -> None:
 
 
 @helper
-def transform(work: HostArray, start: int, size: int, accumulate: bool, near: bool) -> None:
+def transform(
+    work: HostArray, start: int, size: int, begun: bool, accumulate: bool, near: bool
+) -> None:
     """Transform the points from ``start`` on. Their powers add to their profile, or replace it.
 
-    With ``near``, only those within NARROW do.
+    With ``near``, only those within NARROW do. If it is ``begun``, the first stage has been made.
     """
     if size & 0xAAAA:  # Not a power of 4: one stage of radix 2.
         half = size // 2
@@ -173,19 +180,21 @@ def transform(work: HostArray, start: int, size: int, accumulate: bool, near: bo
             a, b = _get(work, start + n), _get(work, start + half + n)
             _put(work, start + n, plus(a, b))
             _put(work, start + half + n, _times(minus(a, b), _spread(_TWIDDLES, n * step)))
-    if size >= 256:
+    if size >= 256 and not begun:
         _radix_4_stage(work, start, size, 64)
-    if size >= 64:
-        _radix_4_stage(work, start, size, 16)
-    _radix_4_stage(work, start, size, 4)
-    for n in range(0, size, 4):  # The last stage has no twiddles, and goes straight to powers.
-        z = _butterfly(work, start + n, 1)
-        at = PROFILE + start + n
-        _add_power(work, at, z[0], accumulate)
-        _add_power(work, at + 3, z[3], accumulate)
-        if not near or _WANTED[np.uint64(n + 1)] or _WANTED[np.uint64(n + 2)]:
-            _add_power(work, at + 1, z[1], accumulate)
-            _add_power(work, at + 2, z[2], accumulate)
+    part = min(size, _PART)
+    for first in range(0, size, _PART):
+        if size >= 64:
+            _radix_4_stage(work, start + first, _PART, 16)
+        _radix_4_stage(work, start + first, part, 4)
+        for n in range(first, first + part, 4):  # The last stage has no twiddles.
+            z = _butterfly(work, start + n, 1)
+            at = PROFILE + start + n
+            _add_power(work, at, z[0], accumulate)
+            _add_power(work, at + 3, z[3], accumulate)
+            if not near or _WANTED[np.uint64(n + 1)] or _WANTED[np.uint64(n + 2)]:
+                _add_power(work, at + 1, z[1], accumulate)
+                _add_power(work, at + 2, z[2], accumulate)
 
 
 @inline
@@ -251,11 +260,12 @@ def fold(
     table: HostArray,
     size: int,
     work: HostArray,
-) -> None:
+) -> bool:
     """Fill FIRST with a slot at unit energy, times a ramp's conjugate and a table.
 
     Point k gets the sum of the products at subcarriers k, k + size, k + 2 size and so on. The
     table lists each point's factors together. A shorter one is for ``_fold_ramps``.
+    Returns whether the transform's first stage has been made too.
     """
     length = s.length
     values = v[SPARE]
@@ -263,7 +273,7 @@ def fold(
     gain = boost * _FULL / math.sqrt(length * energy)
     if len(table) < length:
         _fold_ramps(v, slot, ramps, ramp, gain, table, size, work)
-        return
+        return False
     _quantise(v, slot, ramps, ramp, gain)
     if length > size:
         entry = 0
@@ -275,11 +285,20 @@ def fold(
                 n += size
                 entry += 1
             _put(work, FIRST + point, _scaled(total, 32768 // BOOST))
-    else:  # Nothing to fold: pad with zeros.
-        for n in range(length):
-            _put(work, FIRST + n, _times(_get(table, n), _spread(values, n)))
-        for n in range(length, size):
-            _put(work, FIRST + n, _zero())
+        return False
+    # Length 139 in SIZE points leaves nothing to fold, and the first stage nearly half zeros.
+    for n in range(_PART):
+        a = _times(_get(table, n), _spread(values, n))
+        b = _times(_get(table, n + _PART), _spread(values, n + _PART))
+        c = _zero()
+        if n + 2 * _PART < length:
+            c = _times(_get(table, n + 2 * _PART), _spread(values, n + 2 * _PART))
+        z = _dft_4(a, b, c, _zero())
+        _put(work, FIRST + n, z[0])
+        _put(work, FIRST + n + _PART, _times(z[1], _spread(_TWIDDLES, 2 * n)))
+        _put(work, FIRST + n + 2 * _PART, _times(z[2], _spread(_TWIDDLES, 4 * n)))
+        _put(work, FIRST + n + 3 * _PART, _times(z[3], _spread(_TWIDDLES, 6 * n)))
+    return True
 
 
 @helper
