@@ -54,13 +54,16 @@ __device__ inline void transform_rows(const Occasion& o, int count) {
   __syncthreads();
 }
 
-// Replace a path's shape by all the Doppler images that a CFO, in subcarriers, makes of it, and
-// take the rows' moments against those.
-__device__ inline Cholesky spread_shape(const Occasion& o, Shape& shape, float cfo) {
+// Cancel all the Doppler images that a CFO, in subcarriers, makes of a path.
+__device__ inline void cancel_images(const Occasion& o, int index, float cfo) {
+  State& state = o.state;
+  Path& path = state.paths[index];
+  Shape shape;
+  own_template(o, path.root, path.lag, shape);
 #pragma unroll
   for (int i = 0; i < POINTS; ++i)
     own_point(o, 0, i) = subcarrier(i) < LENGTH ? shape[min(i, PER_THREAD - 1)] : float2{};
-  transform_rows<true>(o, 1);
+  apart<transform_rows<true>>(o, 1);
   const float mean = __fdividef(__sinf(PI * cfo), PI * cfo);
 #pragma unroll
   for (int i = 0; i < POINTS; ++i) {
@@ -69,17 +72,22 @@ __device__ inline Cholesky spread_shape(const Occasion& o, Shape& shape, float c
     rotation = {rotation.x - mean, subcarrier(i) ? rotation.y : 0};
     own_point(o, 0, i) = own_point(o, 0, i) * rotation;
   }
-  transform_rows<false>(o, 1);
+  apart<transform_rows<false>>(o, 1);
   float power[PER_THREAD];
 #pragma unroll
   for (int i = 0; i < PER_THREAD; ++i) {
     shape[i] = own_point(o, 0, i);
-    power[i] = o.state.mask[subcarrier(i)] ? squared(shape[i]) : 0;
+    power[i] = state.mask[subcarrier(i)] ? squared(shape[i]) : 0;
   }
   const Cholesky cholesky = cholesky_for(power);
   share_shape(o, shape);
   take_moments(o, 0);
-  return cholesky;
+  const Fit fitted = fit(o, cholesky, parts_at(o, 0, 0));
+  const float before = state.residual;
+  add_shape(o, shape, negated(fitted.gain));
+  if (threadIdx.x == 0)
+    path.spread += signal_taken(state, before, state.residual, fitted.dimensions);
+  __syncthreads();
 }
 
 // Correlate `count` rows with a root at every point.
@@ -92,7 +100,7 @@ __device__ inline void correlate_rows(const Occasion& o, const Shape& root, int 
                                  ? o.rows[(first + row) * LENGTH + subcarrier(i)] *
                                        conjugate(root[min(i, PER_THREAD - 1)])
                                  : float2{};
-  transform_rows<true>(o, count);
+  apart<transform_rows<true>>(o, count);
 }
 
 // A bit for each of this thread's points that stands out, and that the root's paths explain.
@@ -101,14 +109,14 @@ __device__ inline unsigned points_to_blank(const Occasion& o, int root, const fl
                                            const float* share) {
   constexpr float SPACING = float(LENGTH) / BLANKING_SIZE;
   __shared__ unsigned sides[MAX_PATHS][2];  // The power of each path's first images that lie clear.
-  __shared__ unsigned others[BLANKING_SIZE / 32];  // A bit for each lag that stands out unexplained.
+  __shared__ unsigned others[BLANKING_SIZE / 32];  // A bit for each unexplained strong lag.
   if (threadIdx.x < BLANKING_SIZE / 32) others[threadIdx.x] = 0;
   State& state = o.state;
   if (threadIdx.x < 2 * MAX_PATHS) sides[threadIdx.x / 2][threadIdx.x % 2] = 0;
   float logs[1] = {};
   for (int i = 0; i < POINTS; ++i) logs[0] += __log2f(share[i] + 1e-30f);
   block_sum(logs);
-  const int step = o.cell.doppler_lag[root], k = ceilf(SIDE_LOBE / distance(step));
+  const int step = o.cell.doppler_lag[root], k = ceilf(__fdividef(SIDE_LOBE, distance(step)));
 #pragma unroll 1
   for (int job = 0; job < 2 * state.path_count; ++job) {
     const Path& path = state.paths[job / 2];
@@ -195,7 +203,7 @@ __device__ inline void blank(const Occasion& o, int index) {
 #pragma unroll
       for (int i = 0; i < POINTS; ++i)
         if (!(gate >> i & 1)) own_point(o, row, i) = {};
-    transform_rows<false>(o, count);
+    apart<transform_rows<false>>(o, count);
 #pragma unroll 1
     for (int row = 0; row < count; ++row)
 #pragma unroll
@@ -208,9 +216,12 @@ __device__ inline void blank(const Occasion& o, int index) {
   float points[] = {float(__popc(gate))};
   block_sum(points);
   const float dimensions = points[0] * state.subcarriers / BLANKING_SIZE;
-  update_rows<false>(o, rows, unchanged, [&](float left) {
-    path.spread += signal_taken(state, left, dimensions);
+  const float before = state.residual;
+  apart<survey_rows>(o, rows);
+  if (threadIdx.x == 0) {
+    path.spread += signal_taken(state, before, state.residual, dimensions);
     state.taken[root] += dimensions;
     state.blanked += dimensions;
-  });
+  }
+  __syncthreads();
 }

@@ -189,7 +189,8 @@ class Launches:
         macros = _team_macros(self._shape, self._gpu.multiprocessors)
         module = self._module("team.cu", **macros)
         if self._mailbox is None:
-            self._mailbox = cp.full(module.ask("mailbox_size", 1), 0xFF, np.uint8)
+            blank = np.full(module.ask("mailbox_size", 1), 0xFF, np.uint8)
+            self._mailbox = cp.asarray(blank)  # CuPy would compile a kernel to fill it.
         tasks = max(ceil_div(roots, macros["ROOTS"]), self._shape.ports) + 1
         launch = module.launcher("detect_as_team", tasks)
         memory = module.workspace, self._mailbox

@@ -46,6 +46,7 @@ __device__ inline int image_number(const Occasion& o, Peak peak, const Path& pat
   const bool certain = path.cfo != 0 || distance(step) < SIDE_LOBE;
   int nearest = 0;
   float offset = certain ? SIDE_LOBE : SAME_PATH;
+#pragma unroll 1
   for (int i = 0; i < (certain && !blanked ? 4 : 2); ++i) {
     const int k = (1 + i / 2) * (1 - i % 2 * 2);
     if (const float own = distance(peak.lag - path.lag - k * step); own < offset) {
@@ -56,8 +57,8 @@ __device__ inline int image_number(const Occasion& o, Peak peak, const Path& pat
   if (certain || !nearest) return nearest;
   if (o.state.ues == 1 && path.images > 0 && peak.power > IMAGE_LIMIT * path.images) return 0;
   const int rows = o.state.live_rows;
-  const float expected = __fdividef(1, 1 + 4 * (ratio + sqrtf(ratio)));
-  const bool noisy = expected * peak.snr < SIGMAS * SIGMAS * sqrtf(rows);
+  const float expected = __fdividef(1, 1 + 4 * (ratio + quick_sqrt(ratio)));
+  const bool noisy = expected * peak.snr < SIGMAS * SIGMAS * quick_sqrt(rows);
   if (ratio < 0.8f && (noisy || blanked || distance(2 * step) < SIDE_LOBE)) return nearest;
   const Peak opposite = apart<measure<0>>(o, int(path.root), path.lag - nearest * step);
   return opposite.power > (expected / 4 + __fdividef(rows, peak.snr)) * peak.power ? nearest : 0;

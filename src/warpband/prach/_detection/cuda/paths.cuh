@@ -1,164 +1,182 @@
 // What is done with a search's peak, and the result. Every thread follows the same decisions, and
-// thread 0 records them.
+// one records them. Conditions on the way of a first UE use & and |, so their loads go together.
 #include "blanking.cuh"
 #include "keys.cuh"
 #include "rows.cuh"
 
 __device__ inline bool has_room(const Occasion& o) {
   const State& state = o.state;
-  return state.subcarriers >= MIN_FREEDOM + 2 * state.path_count && state.path_count < MAX_PATHS &&
-         state.searches < MAX_SEARCHES && state.residual > o.cell.floor * state.strongest;
+  return (state.subcarriers >= MIN_FREEDOM + 2 * state.path_count) &
+         (state.path_count < MAX_PATHS) & (state.searches < MAX_SEARCHES) &
+         (state.residual > o.cell.floor * state.strongest);
 }
 
-// The path whose `k`-th image the peak is, or else the first that explains it, with k = 0; or -1.
-__device__ inline int find_owner(const Occasion& o, int root, Peak peak, int& k) {
+// Whether a path's first images lie among its side lobes, where they tell no CFO.
+__device__ inline bool images_overlap(const Cell& cell, int root) {
+  return distance(cell.doppler_lag[root]) < SIDE_LOBE;
+}
+
+// What a peak is to the earlier paths.
+struct Relation {
+  int owner = -1;  // The path whose `k`-th image it is, or else the first that explains it.
+  int k = 0;
+  bool is_stale = false;   // It is what a stale fit of one has left.
+  bool is_mirror = false;  // It is a receiver's I/Q image of one.
+};
+
+__device__ inline Relation relate(const Occasion& o, int root, Peak peak) {
   const State& state = o.state;
+  Relation found;
   bool blanked = false;
 #pragma unroll 1
-  for (int i = 0; i < state.path_count; ++i)
-    blanked |= state.paths[i].root == root && state.paths[i].blanked;
-  int owner = -1;
+  for (int i = 0; i < state.path_count; ++i) {
+    const Path& path = state.paths[i];
+    found.is_mirror |= is_mirror(o.cell, root, peak, path);
+    if (path.root != root) continue;
+    blanked |= path.blanked;
+    found.is_stale |= state.ues > 1 && distance(peak.lag - path.lag) < SAME_LAG;
+  }
 #pragma unroll 1
-  for (int i = 0; i < state.path_count && !k; ++i) {
+  for (int i = 0; i < state.path_count && !found.k && !found.is_stale; ++i) {
     const Path& path = state.paths[i];
     if (path.root != root) continue;
-    k = image_number(o, peak, path, blanked);
-    if (k || (owner < 0 && explains(o.cell, path, peak.lag, excess(peak.power, peak.metric))))
-      owner = i;
+    found.k = image_number(o, peak, path, blanked);
+    const float least = excess(peak.power, peak.metric);
+    if (found.k || (found.owner < 0 && explains(o.cell, path, peak.lag, least))) found.owner = i;
   }
-  return owner;
+  __syncthreads();  // The paths may change now.
+  return found;
 }
 
-// Record the peak as the last path, and as its owner's `k`-th image unless that is 0. Returns
-// whether its root is to be blanked.
-__device__ inline bool add_path(const Occasion& o, int root, Peak peak, int owner, int k) {
+// One warp records the peak as the path at `index`.
+__device__ inline void record_path(const Occasion& o, int index, int root, Peak peak,
+                                   Relation relation) {
   State& state = o.state;
-  const int count = state.path_count;
   Path path = {peak.lag, peak.power, peak.metric};
   path.root = root;
   path.width = IMAGE_WIDTH;
   find_window(o.cell, path);
-  bool mirror = false, known = owner >= 0;
-#pragma unroll 1
-  for (int i = 0; i < count; ++i) mirror |= is_mirror(o.cell, root, peak, state.paths[i]);
-  if (known && state.paths[owner].preamble != path.preamble) {
-    path.preamble = state.paths[owner].preamble;
+  if (lane() != 0) return;
+  bool known = relation.owner >= 0;
+  Path& owner = state.paths[max(relation.owner, 0)];
+  if (known && owner.preamble != path.preamble) {
+    path.preamble = owner.preamble;
     path.delay = not_a_number();
-  } else if (mirror) {
+  } else if (relation.is_mirror) {
     path.preamble = -1;
   }
 #pragma unroll 1
-  for (int i = 0; i < count; ++i)
+  for (int i = 0; i < index; ++i)
     known |= path.preamble >= 0 && state.paths[i].preamble == path.preamble;
   const float debt = fmaxf(state.debt + 1 - peak.metric, 0);
-  const bool waits = o.cell.shift_step && distance(o.cell.doppler_lag[root]) < SIDE_LOBE;
-  const int needed = state.ues > 1 ? SHARED_DIMENSIONS : waits ? OVERLAP_DIMENSIONS : 0;
-  const bool is_spread = known && debt == 0 && state.taken[root] + DEGREE >= needed;
   const float ghost = rsqrtf(o.visible(root)) - 1;
   path.ghosts = path.power * ghost * ghost;
-  path.skirt = known ? SKIRT * path.power : 0;
-  path.blanked = is_spread;
-  __syncthreads();
-  if (threadIdx.x == IDLE_THREAD) {
-    if (Path& source = state.paths[max(owner, 0)]; k)
-      source.images = fmaxf(source.images, fminf(peak.power * k * k, IMAGE_RATIO * source.power));
-    state.paths[count] = path;
-    state.path_count = count + 1;
-    state.strongest = fmaxf(state.strongest, peak.power);
-    state.on_trial |= peak.metric < 1;
-    state.debt = debt;
-    if (debt == 0) state.trusted = count + 1;
-    state.taken[root] += DEGREE;
-    state.ues += !known;
+  const float taken = state.taken[root] + DEGREE;
+  if (known) {
+    const bool overlap = images_overlap(o.cell, root);
+    const int alone = o.cell.shift_step && overlap ? OVERLAP_DIMENSIONS : 0;
+    path.blanked = debt == 0 && taken >= (state.ues > 1 ? SHARED_DIMENSIONS : alone);
+    path.skirt = SKIRT * path.power;
+    const float level = overlap ? 0 : peak.power * relation.k * relation.k;
+    owner.images = fmaxf(owner.images, fminf(level, IMAGE_RATIO * owner.power));
   }
-  return is_spread;
+  state.paths[index] = path;
+  state.path_count = index + 1;
+  state.strongest = fmaxf(state.strongest, peak.power);
+  state.on_trial |= peak.metric < 1;
+  state.debt = debt;
+  if (debt == 0) state.trusted = index + 1;
+  state.taken[root] = taken;
+  state.ues += !known;
 }
 
-// Cancel a known path's Doppler images, or else the peak as a new path, and perhaps its images too.
-__device__ inline void cancel_peak(const Occasion& o, int root, Peak peak) {
+// Cancel the peak as the path at `index`. One warp records it while another fits it.
+__device__ inline void cancel_path(const Occasion& o, int index, int root, Peak peak,
+                                   Relation relation) {
+  if (warp() == IDLE_THREAD / 32) record_path(o, index, root, peak, relation);
+  Shape shape = {};
+  if (32 * warp() < LENGTH) own_template(o, root, peak.lag, shape);
+  Fit fitted = {};
+  if (ROW_THREADS > 32 || warp() == 0) fitted = fit(o, o.state.cholesky, peak.parts);
+  if (threadIdx.x < o.row_count()) o.global.gains[index][0][threadIdx.x] = fitted.gain;
+  cancel(o, shape, fitted, [&](float energy) {
+    o.state.paths[index].energy = __fdividef(energy, o.visible(root));
+  });
+}
+
+// Take the CFO that the `k`-th image of a path shows, and cancel all its images.
+__device__ inline void cancel_cfo(const Occasion& o, int index, int k, float power) {
+  Path& path = o.state.paths[index];
+  const bool overlap = images_overlap(o.cell, path.root);
+  const float ratio = quick_sqrt(__fdividef(power, path.power));
+  const float cfo = overlap ? SMALL_CFO : __fdividef(k * ratio, 1 + ratio);
+  apart<cancel_images>(o, index, cfo);
+  if (threadIdx.x != 0) return;
+  path.cfo = cfo;
+  path.width = overlap ? IMAGE_WIDTH : CANCELLED_WIDTH;
+  o.state.largest_cfo = fmaxf(o.state.largest_cfo, fabsf(cfo));
+}
+
+// What has come of a search.
+enum Outcome { NOTHING, BUSY_BANDS, STALE_FIT, IMAGE, PATH };
+
+// All that may follow an outcome, besides cancelling a path. Returns whether to search again.
+__device__ inline bool finish_step(const Occasion& o, Outcome outcome, Relation relation,
+                                   float power) {
   State& state = o.state;
-  int k = 0;
-  const int owner = find_owner(o, root, peak, k);
-  const bool overlap = distance(o.cell.doppler_lag[root]) < SIDE_LOBE;
-  float cfo = owner < 0 ? 0 : state.paths[owner].cfo;
-  const bool shows_cfo = k && cfo == 0 && (o.cell.shift_step || !overlap);
-  const int index = shows_cfo ? owner : state.path_count;
-  Path& path = state.paths[index];
-  Shape shape;
-  own_template(o, root, shows_cfo ? path.lag : peak.lag, shape);
-  bool is_spread = false;
-  if (shows_cfo) {
-    const float ratio = sqrtf(__fdividef(peak.power, path.power));
-    cfo = overlap ? SMALL_CFO : __fdividef(k * ratio, 1 + ratio);
-  } else {
-    is_spread = add_path(o, root, peak, owner, overlap ? 0 : k);
-  }
-  // The path and then its images, as a loop so that the code is there once.
+  if (outcome == IMAGE) cancel_cfo(o, relation.owner, relation.k, power);
+  if (const int index = state.path_count - 1; outcome == PATH) {
+    const float cfo = relation.owner < 0 ? 0 : state.paths[relation.owner].cfo;
+    if (cfo != 0 && o.cell.shift_step) apart<cancel_images>(o, index, cfo);
 #pragma unroll 1
-  for (bool images = shows_cfo;; images = true) {
-    Cholesky cholesky = state.cholesky;
-    if (images) {
-      cholesky = spread_shape(o, shape, cfo);
-      peak.parts = parts_at(o, 0, 0);
+    for (int pass = 0; state.paths[index].blanked && pass < BLANKINGS; ++pass) {
+      const float before = state.residual;
+      apart<blank>(o, index);
+      if (state.residual > BLANKING_GAIN * before) break;
     }
-    const Polynomial gain = cancel(o, shape, cholesky, peak.parts, [&](float energy) {
-      if (images) path.spread += energy;
-      else path.energy = __fdividef(energy, o.visible(root));
-      if (shows_cfo) path.cfo = cfo;
-      if (shows_cfo && !overlap) path.width = CANCELLED_WIDTH;
-      state.largest_cfo = fmaxf(state.largest_cfo, fabsf(cfo));
-    });
-    if (images) break;
-    if (threadIdx.x < o.row_count()) o.global.gains[index][0][threadIdx.x] = gain;
-    if (cfo == 0 || !o.cell.shift_step) break;
+  } else {
+    __syncthreads();
   }
-#pragma unroll 1
-  for (int pass = 0; is_spread && pass < BLANKINGS; ++pass) {
-    const float before = state.residual;
-    apart<blank>(o, index);
-    if (state.residual > BLANKING_GAIN * before) break;
+  const bool grown = state.ues > 1 && state.path_count > REFIT_GROWTH * state.paths_at_refit;
+  if (grown || outcome == STALE_FIT || outcome == NOTHING) apart<refit>(o, false);
+  if (outcome != NOTHING) {
+    if (outcome == BUSY_BANDS || has_tones_or_gaps(state)) apart<drop>(o, outcome == BUSY_BANDS);
+    if (has_room(o)) return true;
   }
+  if (o.on_trial()) apart<refit>(o, true);
+  return false;
 }
 
-// Whether the peak is what a stale fit of an earlier path has left.
-__device__ inline bool is_stale(const State& state, int root, float lag) {
-  bool any = false;
-#pragma unroll 1
-  for (int i = 0; state.ues > 1 && i < state.path_count; ++i)
-    any |= state.paths[i].root == root && distance(lag - state.paths[i].lag) < SAME_LAG;
-  return any;
+// Whether the occasion is over unless a search finds a candidate.
+__device__ inline bool is_settled(const Occasion& o) {
+  return !has_busy_bands(o.state) & !o.on_trial();
 }
 
 // Cancel a search's peak, or else drop busy bands. Returns whether to search again.
 __device__ inline bool follow_search(const Occasion& o, Key key) {
   State& state = o.state;
+  const int root = root_of(key), index = state.path_count;
   const float lowest = o.may_be_crowd() ? CROWD_METRIC : 1;
   const float floor = o.cell.floor * state.strongest;
+  const bool busy = has_busy_bands(state), on_trial = o.on_trial();
   Peak peak = {};
-  if (is_candidate(key)) peak = apart<measure<REACH>>(o, root_of(key), lag_of(key));
-  const bool busy = peak.metric < CLEAR && state.top_band > state.band_limit;
-  const bool taken = !busy && peak.metric >= lowest && peak.power >= floor;
-  if (!busy && !taken && !o.on_trial()) return false;
+  if (is_candidate(key)) peak = apart<measure<REACH>>(o, root, lag_of(key));
+  Outcome outcome = (peak.metric >= lowest) & (peak.power >= floor) ? PATH : NOTHING;
+  if (busy & (peak.metric < CLEAR)) outcome = BUSY_BANDS;
+  if ((outcome == NOTHING) & !on_trial) return false;
   if (threadIdx.x == 0) ++state.searches;  // A barrier follows before it is read.
-  const bool stale = taken && is_stale(state, root_of(key), peak.lag);
-  if (taken && !stale) cancel_peak(o, root_of(key), peak);
-  else __syncthreads();
 
-  // Two steps that may each refit, as a loop so that the code is there once.
-#pragma unroll 1
-  for (int last = 0; last < 2; ++last) {
-    const bool grown = state.ues > 1 && state.path_count > REFIT_GROWTH * state.paths_at_refit;
-    if (last ? o.on_trial() : stale || grown || (SYMBOLS > 1 && !busy && !taken)) {
-      apart<refit>(o, bool(last));
-      if (threadIdx.x == 0) state.paths_at_refit = state.path_count;
-      __syncthreads();
-    }
-    if (last) break;
-    if (!busy && !taken) continue;
-    drop_interference(o, busy);
-    if (has_room(o)) return true;
+  Relation relation;
+  if ((outcome == PATH) & (index > 0)) {
+    relation = apart<relate>(o, root, peak);
+    if (relation.is_stale) outcome = STALE_FIT;
+    else if (relation.k && state.paths[relation.owner].cfo == 0 &&
+             (o.cell.shift_step || !images_overlap(o.cell, root)))
+      outcome = IMAGE;
   }
-  return false;
+  if (outcome == PATH) cancel_path(o, index, root, peak, relation);
+  if ((outcome == PATH) & (index == 0) && !has_tones_or_gaps(state) & has_room(o)) return true;
+  return apart<finish_step>(o, outcome, relation, peak.power);
 }
 
 __device__ inline void report(const Occasion& o, Result* result) {

@@ -86,6 +86,14 @@ __device__ __attribute__((noinline)) void cfo_mean(const void* input, Format for
   }
 }
 
+// The phase step between symbols that a second mean should follow, or 0 if the first will do.
+__device__ __attribute__((noinline)) float angle_to_follow(float2 rotation, float steady) {
+  const float phase = atan2f(rotation.y, rotation.x);
+  const float angle = copysignf(fmaxf(fabsf(phase), MIN_ROTATION), rotation.y);
+  const float all = __sinf(angle * (SYMBOLS / 2.0f)), one = SYMBOLS * __sinf(angle / 2);
+  return all * all < 0.5f * one * one || 16 * squared(rotation) > steady * steady ? angle : 0;
+}
+
 // Start an occasion whose ports have been averaged: have add_cfo_means(angle) add the second means
 // where a CFO calls for them, drop interference, and fill the state.
 template <typename Add>
@@ -123,10 +131,7 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
   int rows = usable ? PORTS : 0;
   if (MAX_ROWS > PORTS && usable &&
       squared(rotation) * (SYMBOLS - 1) > SIGMAS * SIGMAS / LENGTH * chance) {
-    const float phase = atan2f(rotation.y, rotation.x);
-    const float angle = copysignf(fmaxf(fabsf(phase), MIN_ROTATION), rotation.y);
-    const float all = __sinf(angle * (SYMBOLS / 2.0f)), one = SYMBOLS * __sinf(angle / 2);
-    if (all * all < 0.5f * one * one || 16 * squared(rotation) > steady * steady) {
+    if (const float angle = angle_to_follow(rotation, steady); angle != 0) {
       add_cfo_means(angle);
       rows = MAX_ROWS;
     }
@@ -142,9 +147,12 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
     state.live_ports = live_ports;
     state.subcarriers = usable ? LENGTH : 0;
     state.path_count = state.searches = state.trusted = state.ues = state.paths_at_refit = 0;
-    state.strongest = state.debt = state.blanked = state.largest_cfo = state.on_trial = 0;
+    state.strongest = state.debt = state.blanked = state.largest_cfo = 0;
+    state.on_trial = false;
     constexpr float INVERSE = 1.0 / LENGTH / LENGTH, SECOND = LENGTH * (1 - INVERSE) / 12;
-    state.cholesky = cholesky_from({LENGTH, 0, SECOND, 0, SECOND * (3 - 7 * INVERSE) / 20});
+    constexpr float FOURTH = SECOND * (3 - 7 * INVERSE) / 20;
+    const float g0 = 1 / sqrtf(LENGTH), l20 = SECOND * g0;  // The compiler works these out.
+    state.cholesky = {g0, 1 / sqrtf(SECOND), 1 / sqrtf(FOURTH - l20 * l20), 0, l20, 0};
     int exponent;
     const float mantissa = frexp(energy, &exponent);
     state.energy_db = energy < 1e300 ? 3.0103f * (log2f(mantissa) + exponent) : __int_as_float(-1);
@@ -153,8 +161,8 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
   if (threadIdx.x < PREAMBLES) state.taken[threadIdx.x] = 0;
   for (int i = 0; i < PER_THREAD; ++i) state.mask[subcarrier(i)] = exists(i);
   if (!usable) return __syncthreads();
-  update_rows<false>(o, rows, unchanged, [](float) {});
-  drop_interference(o, false);
+  apart<survey_rows>(o, rows);
+  if (has_tones_or_gaps(state)) apart<drop>(o, false);
 }
 
 // The same, where one block does it all.

@@ -21,6 +21,23 @@ __device__ inline void unpack_symbols(const unsigned char* input, Format format,
   }
 }
 
+template <int N>
+struct Symbols {
+  float2 of[N * SYMBOLS];
+};
+
+// The same for N subcarriers. It is long, and so a function of its own.
+template <int N>
+__device__ __attribute__((noinline)) Symbols<N> unpack(const unsigned char* input, Format format,
+                                                       long long first, int n) {
+  Symbols<N> x = {};
+#pragma unroll
+  for (int i = 0; i < N; ++i)
+    if (n + i * THREADS < LENGTH)
+      unpack_symbols(input, format, first, n + i * THREADS, x.of + i * SYMBOLS);
+  return x;
+}
+
 // Every symbol of N subcarriers that lie THREADS apart, from n on; zeros past the end. `first`
 // counts symbols of the input. All the loads are in flight together.
 template <int N>
@@ -36,13 +53,9 @@ __device__ inline void load_symbols(const void* input, Format format, long long 
   };
   if (format.type == COMPLEX64) return load((const float2*)input, x);
   if (format.type == FIRST_PACKING) {
+    const auto unpacked = unpack<N>((const unsigned char*)input, format, first, n);
 #pragma unroll
-    for (int i = 0; i < N * SYMBOLS; ++i) x[i] = {};
-#pragma unroll
-    for (int i = 0; i < N; ++i)
-      if (n + i * THREADS < LENGTH)
-        unpack_symbols((const unsigned char*)input, format, first, n + i * THREADS,
-                       x + i * SYMBOLS);
+    for (int i = 0; i < N * SYMBOLS; ++i) x[i] = unpacked.of[i];
     return;
   }
   unsigned pairs[N * SYMBOLS];

@@ -57,9 +57,9 @@ __device__ inline void term_powers(const Occasion& o, int root, int other, int t
 // The least height that can reach the threshold, with 5 % in hand: that of a peak all in one row.
 // A mask or a coarse grid makes peaks of a shape that three points do not tell.
 __device__ inline float candidate_height(const Occasion& o) {
-  if (o.state.subcarriers < LENGTH || 4 * SIZE < 7 * LENGTH || o.may_be_crowd()) return 0;
+  const bool blind = (o.state.subcarriers < LENGTH) | o.may_be_crowd() | (4 * SIZE < 7 * LENGTH);
   const float threshold = o.cell.threshold[o.state.live_rows - 1];
-  return 0.95f * LENGTH * (1 - __expf(threshold * (-1.0f / LENGTH)));
+  return blind ? 0 : 0.95f * LENGTH * (1 - __expf(threshold * (-1.0f / LENGTH)));
 }
 
 // The top of a Gaussian through three neighbours, which lies a little above that of a main lobe.

@@ -17,8 +17,6 @@ __device__ inline float tone_limit(float logs, float count) {
   return fmaxf(OUTLIER * exp2f(__fdividef(logs, count)), SATURATION / LENGTH);
 }
 
-__device__ inline float2 unchanged(int, int, float2 value) { return value; }
-
 // Replace each value by change(row, i, value), and fill the state from the result. Thread 0 calls
 // record(residual) before the state has it. The caller's thread set the mask of its subcarriers.
 template <bool CHANGES, typename Change, typename Record>
@@ -102,11 +100,16 @@ __device__ inline void update_rows(const Occasion& o, int rows, Change change, R
   __syncthreads();
 }
 
+// The same for rows that stay as they are, or in which each thread has changed its own subcarriers.
+__device__ inline void survey_rows(const Occasion& o, int rows) {
+  update_rows<false>(o, rows, [](int, int, float2 value) { return value; }, [](float) {});
+}
+
 // From the sums of a shape's power times 1, f, ..., f^4.
 __device__ inline Cholesky cholesky_from(const float (&sums)[5]) {
   static_assert(DEGREE == 3, "the factorisation is written out");
   const auto gain = [](float left, float whole) {
-    return left > DEPENDENT * whole ? 1 / sqrtf(left) : 0;
+    return left > DEPENDENT * whole ? rsqrtf(left) : 0;
   };
   const float g0 = gain(sums[0], 0), l10 = sums[1] * g0, l20 = sums[2] * g0;
   const float g1 = gain(sums[2] - l10 * l10, sums[2]), l21 = (sums[3] - l20 * l10) * g1;
@@ -152,12 +155,18 @@ __device__ inline void drop(const Occasion& o, bool bands) {
     state.subcarriers = total[0];
     state.cholesky = cholesky;
   }
-  const auto masked = [&](int, int i, float2 value) { return value * kept[i]; };
-  update_rows<true>(o, o.row_count(), masked, [](float) {});
+#pragma unroll 1
+  for (int row = 0; row < o.row_count(); ++row)
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; ++i)
+      if (exists(i) && !kept[i]) o.rows[row * LENGTH + subcarrier(i)] = {};
+  apart<survey_rows>(o, o.row_count());
 }
 
-// The same, if there is anything to drop.
-__device__ inline void drop_interference(const Occasion& o, bool bands) {
-  const State& state = o.state;
-  if (bands || state.zeros != 0 || !(state.top <= state.limit)) apart<drop>(o, bands);
+__device__ inline bool has_tones_or_gaps(const State& state) {
+  return (state.zeros != 0) | !(state.top <= state.limit);
+}
+
+__device__ inline bool has_busy_bands(const State& state) {
+  return state.top_band > state.band_limit;
 }

@@ -40,7 +40,7 @@ struct Job {
 struct Path {
   float lag, power, metric, delay, skirt, images, width, ghosts, cfo, energy, spread;
   short root, preamble;
-  bool blanked, fit;  // The last is the version of its gains in the workspace.
+  bool blanked, version;  // The last is that of its gains in the workspace.
 };
 
 // Coefficients of 1, f and f^2, or products with them, where f is the frequency.
@@ -59,8 +59,8 @@ struct State {
   int done, rows, live_rows, live_ports, subcarriers, path_count;
   int searches;                      // Those that have changed anything.
   int trusted, ues, paths_at_refit;  // As in the reference...
-  int on_trial;
-  float debt, blanked, largest_cfo;  // ...and so are these.
+  bool on_trial;                     // ...and so is this...
+  float debt, blanked, largest_cfo;  // ...and these.
   float strongest, residual, noise;  // Powers are shares of the occasion's energy...
   float energy_db;                   // ...which is this.
   // Of the rows' summed spectrum: its highest value, its highest band, what either may reach
@@ -146,8 +146,8 @@ struct Occasion {
   }
   __device__ bool on_trial() const { return SYMBOLS > 1 && state.on_trial; }
   __device__ bool may_be_crowd() const {
-    return SYMBOLS > 1 && state.debt < CROWD_DEBT &&
-           state.residual > fmaxf(CROWD_POWER * state.noise, CROWD_SHARE * state.strongest);
+    const float least = fmaxf(CROWD_POWER * state.noise, CROWD_SHARE * state.strongest);
+    return SYMBOLS > 1 && (state.debt < CROWD_DEBT) & (state.residual > least);
   }
   __device__ float2* moments(int image, int row, int part = 0) const {
     return SHARED_MOMENTS ? shared.work.moments[image][row][part]
@@ -156,6 +156,9 @@ struct Occasion {
 };
 
 __device__ inline float not_a_number() { return __int_as_float(0x7fc00000); }
+
+// Without the rounding and the special cases of sqrtf, which take a subroutine.
+__device__ inline float quick_sqrt(float x) { return x * rsqrtf(fmaxf(x, 1e-30f)); }
 
 __device__ inline float frequency(int n) { return (n + 0.5f) * (1.0f / LENGTH) - 0.5f; }
 
@@ -250,7 +253,8 @@ __device__ __attribute__((noinline)) auto compiled_apart(Workspace& global, cons
 }
 
 // step(o, arguments...), as a function of its own that all its callers share. It then holds none of
-// their registers, and compiles faster. The occasion is made anew, so it is known to be shared.
+// their registers, compiles faster, and leaves what most occasions run in one straight stretch. The
+// occasion is made anew, so it is known to be shared.
 template <auto step, typename... Arguments>
 __device__ inline auto apart(const Occasion& o, Arguments... arguments) {
   return compiled_apart<step>(o.global, (const Cell*)o.roots - 1, arguments...);

@@ -50,24 +50,31 @@ __device__ inline void share_means(const Occasion& o, Mailbox& mailbox, Tasks& o
 }
 
 // Step 2: the same for the means that follow a CFO of `angle` for each symbol.
-__device__ inline void share_cfo_means(const Occasion& o, Mailbox& mailbox, const Tasks& own,
+__device__ inline void share_cfo_means(const Occasion& o, Mailbox* mailbox, const Tasks* own,
                                        const void* input, Format format, const PortSums* ports,
                                        float angle) {
-  for (int i = 0; i < own.count; ++i)
-    if (const int port = own.list[i], row = PORTS + port; port < PORTS) {
+#pragma unroll 1
+  for (int i = 0; i < own->count; ++i)
+    if (const int port = own->list[i], row = PORTS + port; port < PORTS) {
       cfo_mean(input, format, port * SYMBOLS, ports[port], angle, o.rows + row * LENGTH);
-      post_row(o, mailbox, row);
+      post_row(o, *mailbox, row);
     }
   __syncthreads();
   constexpr int WORDS = PORTS * LENGTH;  // Of the plain means, and of these behind them.
-  collect<WORDS>(mailbox.sums_and_rows + FIRST_ROW + WORDS,
+  collect<WORDS>(mailbox->sums_and_rows + FIRST_ROW + WORDS,
                  [&](int place, Word word) { ((Word*)o.rows)[WORDS + place] = word; });
+}
+
+__device__ inline void send_report(const Occasion& o, Result* result) {
+  report(o, result);
+  flush_report();
 }
 
 // Steps 3 to 6.
 __device__ inline void cancel_peaks(const Occasion& o, Mailbox& mailbox, const Tasks& own,
                                     Result* result) {
   const int reporting_task = gridDim.x - 1;
+  const bool is_reporter = own.list[own.count - 1] == reporting_task;
   unsigned round = 0;
   int reports = 0;
   int reported = -1;  // After how many searches the host's report was made.
@@ -75,20 +82,23 @@ __device__ inline void cancel_peaks(const Occasion& o, Mailbox& mailbox, const T
     if (task != reporting_task)
       return search(o, task * ROOTS, min((task + 1) * ROOTS, o.cell.root_count), ROW_LANES);
     reported = o.state.searches;
-    report(o, result);
-    flush_report();
+    apart<send_report>(o, result);
     ++reports;
     publish(result, -reports);
     return Key(0);
   };
   for (bool again = has_room(o); again;) {
+    const bool settled = is_settled(o);
     const Key peak = highest_in_grid(mailbox, own, round, run_task);
+    if (settled & !is_candidate(peak)) {
+      if (is_reporter) publish(result, reports);
+      return;
+    }
     again = follow_search(o, peak);
   }
-  if (own.list[own.count - 1] != reporting_task) return;
+  if (!is_reporter) return;
   if (reported != o.state.searches) {
-    report(o, result);
-    flush_report();
+    apart<send_report>(o, result);
     ++reports;
   }
   publish(result, reports);
@@ -112,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     share_means(o, *mailbox, own, input, job.format, ports);
     if (threadIdx.x < CELL_WORDS) ((Word*)&o.shared.cell)[threadIdx.x] = cell;
     prepare(o, ports, [&](float angle) {
-      share_cfo_means(o, *mailbox, own, input, job.format, ports, angle);
+      apart<share_cfo_means>(o, mailbox, &own, input, job.format, &ports[0], angle);
     });
     cancel_peaks(o, *mailbox, own, result);
   }

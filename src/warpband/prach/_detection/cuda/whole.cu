@@ -21,6 +21,13 @@ __device__ __attribute__((noinline)) bool follow(Workspace& global, const Cell* 
   return follow_search(Occasion(*(Shared*)memory, global, cell), key);
 }
 
+// Ask for the start of an occasion, of up to 128 bytes for each thread.
+__device__ inline void prefetch_occasion(const void* input, Format format, long long index) {
+  const int bytes = PORTS * SYMBOLS * LENGTH * (format.type == COMPLEX64 ? 8 : 4);
+  if (format.type != FIRST_PACKING && 128 * threadIdx.x < bytes)
+    prefetch((const char*)input + index * bytes + 128 * threadIdx.x);
+}
+
 // With job_stride 0, one job serves every occasion.
 extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 : 1)
     detect_whole(const void* input, const Job* jobs, int job_stride, int count,
@@ -28,10 +35,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? 2 :
   make_twiddles(*(Shared*)memory);
   for (int index = blockIdx.x; index < count; index += gridDim.x) {
     const Job job = jobs[index * job_stride];
-    const Occasion o = open(workspaces[blockIdx.x], job);
+    const Occasion o(*(Shared*)memory, workspaces[blockIdx.x], job.cell);
+    if (job_stride || index == blockIdx.x) copy_words(o.shared.cell, *job.cell);
     start(o.global, job, input, (long long)index * (PORTS * SYMBOLS));
-    for (bool again = has_room(o); again;)
-      again = follow(o.global, job.cell, search(o, 0, o.cell.root_count, row_lanes));
+    if (index + gridDim.x < count) prefetch_occasion(input, job.format, index + gridDim.x);
+    for (bool again = has_room(o); again;) {
+      const Key peak = search(o, 0, o.cell.root_count, row_lanes);
+      again = (is_candidate(peak) | !is_settled(o)) && follow(o.global, job.cell, peak);
+    }
     report(o, results + index);
     if (count == 1) {  // The host may be polling.
       flush_report();
