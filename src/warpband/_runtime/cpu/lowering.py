@@ -21,16 +21,6 @@ class Lower(lowering.Lower):  # type: ignore[misc]
     def init(self) -> None:
         self._singly_assigned_vars: set[str] = set()
         self._values: dict[str, Any] = {}
-        self._lowered: set[int] = set()
-
-    def post_block(self, block: Any) -> None:
-        """A loop of unknown length stays rolled: the hot ones have long bodies already."""
-        self._lowered.add(id(block))
-        if any(id(self.blocks[each]) in self._lowered for each in block.terminator.get_targets()):
-            rolled = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
-            loop = self.module.add_metadata([self.builder.block.name, rolled])
-            loop.operands = loop, rolled  # LLVM knows a loop's options by this reference to itself.
-            self.builder.block.terminator.set_metadata("llvm.loop", loop)
 
     def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
         """A variable that is assigned only once needs no memory."""
@@ -147,6 +137,19 @@ class Lower(lowering.Lower):  # type: ignore[misc]
 
 class HelperLower(Lower):
     """For a function that only ``helper_call`` calls, which passes each argument whole."""
+
+    def init(self) -> None:
+        super().init()
+        self._lowered: set[int] = set()
+
+    def post_block(self, block: Any) -> None:
+        """A loop of unknown length stays rolled: the hot ones have long bodies already."""
+        self._lowered.add(id(block))
+        if any(id(self.blocks[each]) in self._lowered for each in block.terminator.get_targets()):
+            rolled = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+            loop = self.module.add_metadata([self.builder.block.name, rolled])
+            loop.operands = loop, rolled  # LLVM knows a loop's options by this reference to itself.
+            self.builder.block.terminator.set_metadata("llvm.loop", loop)
 
     def setup_function(self, fndesc: Any) -> None:
         self.function = _declared(self.context, self.module, fndesc)
