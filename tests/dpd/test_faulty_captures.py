@@ -5,6 +5,7 @@ import pytest
 
 from dpd_support import BAND, MP16, measured, noise, ofdm
 from warpband import InputError, channel, dpd
+from warpband.dpd._fitting import cuda
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,6 +89,19 @@ def test_each_antenna_has_its_own_sound_part(backend):
     model = dpd.fit_predistorter(x, y, MP16, backend=backend)
     assert model.report.sound_fraction[0] == 29 / 32
     assert (aclr_db(RAPP(run(model, x))) < -50).all()
+
+
+@pytest.mark.kernels
+def test_a_large_array_is_checked_and_solved_on_the_gpu_as_on_the_host(cupy, monkeypatch):
+    monkeypatch.setattr(cuda, "_LEAST_BLOCKS", 1)
+    monkeypatch.setattr(cuda, "_LEAST_BATCH", 1)
+    x = ofdm(2048, antennas=3)
+    y = RAPP(x) + noise(*x.shape, level=2e-4) + [[0], [0.03], [0]]
+    y[0, 300] = 1
+    y[1, 1400:] *= 1.2
+    found, expected = (dpd.fit_predistorter(x, y, MP16, backend=b) for b in ("cuda", "reference"))
+    np.testing.assert_array_equal(found.report.sound_fraction, expected.report.sound_fraction)
+    np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-6)
 
 
 @pytest.mark.parametrize("offset", [2e-6, -4e-5, 1e-3])

@@ -198,6 +198,17 @@ def test_outputs_that_overflow_float32_are_still_limited(backend, name, sink):
     assert stream.limited_samples == np.isclose(abs(expected), 0.7).sum()
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("gain", [1, 1e25])
+def test_int16_input_is_limited_whatever_the_gain(backend, gain):
+    model = dpd.Model(MP16, gain * random_model(MP16, 1).coefficients, limit=0.3)
+    x = np.round(32768 * noise(4000).view(np.float32).reshape(-1, 2)).astype(np.int16)
+    stream = dpd.Predistorter(model, backend=backend)
+    y, (expected,) = stream.process(x), by_definition(model, values(x))
+    np.testing.assert_allclose(values(y), expected, atol=1e-4)
+    assert stream.limited_samples == np.isclose(abs(expected), 0.3, rtol=1e-9).sum()
+
+
 def test_a_bad_sample_spoils_only_the_outputs_that_it_reaches(backend):
     x = noise(100)
     x[40] = np.nan

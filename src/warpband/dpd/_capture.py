@@ -294,7 +294,7 @@ def _excerpt(capture: Screened, first: int, frame_length: int | None) -> slice:
         return slice(first, capture.sent.samples)
     starts = range(first, capture.sent.samples - length + 1, frame)
     block = capture.blocks.samples
-    heights = capture.blocks.sent_peak * capture.sound / capture.levels.sent_peak[:, None]
+    heights = to_host(capture.blocks.sent_peak) * capture.sound / capture.levels.sent_peak[:, None]
 
     def merit(start: int) -> float:
         blocks = np.s_[:, start // block : (start + length) // block + 1]

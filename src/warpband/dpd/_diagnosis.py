@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.errors import InputError, Setting
 from warpband._runtime.integers import ceil_div
-from warpband.dpd import _terms
+from warpband.dpd._basis import Basis, Term
 
 _FRAME = 256
 _RAIL_WIDTH = 1e-4
@@ -19,6 +20,16 @@ _CLEANER = 0.5
 _LEAST_REGROWTH = 1e-6
 _DRIVE_REGROWTH = 1e-4
 _LEAST_PASSED = 0.4
+_CORNERS = Basis(
+    [
+        *(Term(delays=(0,), power=power) for power in (2, 4, 6, 8)),
+        Term(conjugate_delays=(0,)),
+        *(Term(delays=(delay,)) for delay in range(-2, 3)),
+        Term(conjugate_delays=(0, 0, 0), power=4, branch=1),
+    ],
+    neighbours=[[1], [0]],
+)
+"""An amplifier, and last what a converter's corners add. The capture is branch 1."""
 
 
 def require_unclipped(sent: HostArray, captured: HostArray) -> None:
@@ -32,24 +43,28 @@ def require_unclipped(sent: HostArray, captured: HostArray) -> None:
             )
 
 
-def require_round_limit(sent: HostArray, captured: HostArray) -> None:
+def require_round_limit(
+    sent: Sequence[HostArray],
+    captured: Sequence[HostArray],
+    gram: Callable[[Basis, list[HostArray], HostArray], HostArray],
+) -> None:
     """An amplifier limits the magnitude, and a converter I and Q, even if its rails are blurred.
 
-    The corners of that square put ``conj(y)^3`` into the highest samples.
+    The corners of that square put ``conj(y)^3`` into the highest samples of an antenna.
+    ``gram`` gives ``A^H A`` from a basis, each branch's input and the target.
     """
-    if len(sent) < 8 * _FRAME:
+    if len(sent[0]) < 8 * _FRAME:
         return
-    x, y = (values * (1 / np.abs(values).max()) for values in (sent, captured))
-    power = y.real**2 + y.imag**2
-    square = (y * y * y).conj() * (power * power)
-    middle = ceil_div(len(x), 2)
-    parts = _parts([*_curve(x, 4), x.conj(), *_taps(x), y, square])
-    halves = np.stack([_gram(parts[:, :middle]), _gram(parts[:, middle:])])
-    # What the other columns leave of the last two, and the products of those rests in each half.
-    rests = np.vstack([-_weights(halves.sum(axis=0), 2), np.eye(2)])
-    left = rests.conj().T @ halves @ rests
-    explained = 2 * np.min(np.abs(left[:, 0, 1]) ** 2 / (np.abs(left[:, 1, 1]) + 1e-300))
-    if explained > max(_LEAST_SQUARENESS * power.sum(), 0.1 * left[:, 0, 0].real.sum()):
+    x, y = (_looped_halves(each, _CORNERS.memory_samples) for each in (sent, captured))
+    halves = gram(_CORNERS, [x, y], y[:, _CORNERS.memory_samples : -_CORNERS.look_ahead_samples])
+    halves = halves.reshape(len(sent), 2, *halves.shape[1:])
+    whole = halves.sum(axis=1)
+    # What the other columns leave of the square and of y, and the products of those in each half.
+    rests = np.concatenate([-_weights(whole, 2), np.tile(np.eye(2), (len(whole), 1, 1))], axis=1)
+    left = rests[:, None].conj().mT @ halves @ rests[:, None]
+    explained = 2 * (np.abs(left[..., 0, 1]) ** 2 / (np.abs(left[..., 0, 0]) + 1e-300)).min(axis=1)
+    error = left[..., 1, 1].real.sum(axis=1)
+    if (explained > np.maximum(_LEAST_SQUARENESS * whole[:, -1, -1].real, 0.1 * error)).any():
         raise InputError(
             Setting("captured"),
             " is clipped: its I and Q are limited separately, as at a receiver's full scale, so "
@@ -68,19 +83,22 @@ def _taps(x: HostArray) -> list[HostArray]:
     return [looped[start : start + len(x)] for start in range(5)]
 
 
-def _parts(columns: list[HostArray]) -> HostArray:
-    """Each column's real part, then its imaginary part, as rows."""
-    return np.stack([part for column in columns for part in (column.real, column.imag)])
-
-
-def _gram(parts: HostArray) -> HostArray:
-    return np.asarray(_terms.complex_gram(parts @ parts.T))
+def _looped_halves(rows: Sequence[HostArray], margin: int) -> HostArray:
+    """Both halves of each signal, with a peak of 1, and with margins as if it were a loop."""
+    length = ceil_div(len(rows[0]), 2) + 2 * margin
+    halves = np.empty((len(rows), 2, length), complex)
+    for (first, second), row in zip(halves, rows, strict=True):
+        looped = np.concatenate([row[-margin:], row, row[:margin]])
+        scale = 1 / np.abs(row).max()
+        np.multiply(looped[:length], scale, out=first)
+        np.multiply(looped[-length:], scale, out=second)
+    return halves.reshape(-1, length)
 
 
 def _weights(gram: HostArray, targets: int) -> HostArray:
     """Least squares for the last columns, from the others."""
-    inverse = np.linalg.pinv(gram[:-targets, :-targets], 1e-12, hermitian=True)
-    return np.asarray(inverse @ gram[:-targets, -targets:])
+    inverse = np.linalg.pinv(gram[..., :-targets, :-targets], 1e-12, hermitian=True)
+    return np.asarray(inverse @ gram[..., :-targets, -targets:])
 
 
 def _on_rails(values: HostArray) -> int:

@@ -5,16 +5,15 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from warpband._runtime import checks
 from warpband._runtime.integers import ceil_div
 
 MAX_THREADS = 1024
 
-_T = TypeVar("_T")
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -90,16 +89,6 @@ def shrinking_ranges(count: int, workers: int, grain: int) -> list[int]:
     while edges[-1] < grains:
         edges.append(edges[-1] + max((grains - edges[-1]) // (2 * workers), least))
     return [min(grain * edge, count) for edge in edges]
-
-
-def each_on_threads(jobs: Sequence[Callable[[], _T]], threads: int) -> list[_T]:
-    """The jobs' results. If any fail, the first of those in the list gives the error."""
-    results: list[_T] = []
-    for first in range(0, len(jobs), threads):
-        running = [_pool().submit(job) for job in jobs[first : first + threads]]
-        wait(running)
-        results += [each.result() for each in running]
-    return results
 
 
 def on_threads(drain: Callable[[int], object], workers: int) -> None:

@@ -266,9 +266,10 @@ class Learner(Block):
 
 
 def _with_faults(captured: HostArray) -> HostArray:
-    """With a receiver's DC offset and a gap."""
-    faulty = captured + 0.02 * abs(captured).max()
+    """With a step of gain, a receiver's DC offset and a gap."""
     samples = captured.shape[-1]
+    faulty = captured * (1 + 0.04 * (np.arange(samples) > 0.75 * samples))
+    faulty += 0.02 * abs(captured).max()
     faulty[..., samples // 2 :][..., : samples // 32] = 0
     return np.asarray(faulty)
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from warpband.dpd import _terms
 from warpband.dpd._basis import Basis
 from warpband.dpd._fitting import columns
 
-T = TypeVar("T")
-
-_ANTENNAS_IN_A_JOB = 32
 _blas_lock = new_lock()
 _blas_limits = contextlib.ExitStack()
 _fits: list[int] = []
@@ -25,17 +22,11 @@ _fits: list[int] = []
 class BlockSums(NamedTuple):
     """``[antennas, blocks]``, and the last two for each lag of y. A product is ``conj(x) * y``."""
 
-    x_peak: HostArray
-    y_peak: HostArray
-    x_energy: HostArray
-    y_energies: HostArray
-    products: HostArray
-
-    @classmethod
-    def joined(cls, parts: list["BlockSums"]) -> "BlockSums":
-        if len(parts) == 1:
-            return parts[0]
-        return cls(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    x_peak: Array
+    y_peak: Array
+    x_energy: Array
+    y_energies: Array
+    products: Array
 
 
 class Engine:
@@ -52,40 +43,42 @@ class Engine:
     def compile_reads(self) -> None:
         """Compile what `read` needs for each format."""
 
-    def on_host(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """The results of independent work in NumPy, or the error of the first job that fails."""
-        return [job() for job in jobs]
+    def batched(self, grams: HostArray) -> Array:
+        """Matrices for ``least_squares``, where they are solved fastest."""
+        return grams
 
-    def by_antennas(
-        self, work: Callable[..., tuple[HostArray, ...]], *grams: HostArray
-    ) -> list[tuple[HostArray, ...]]:
-        """``work`` on the matrices of one group of antennas after another, by `on_host`."""
-        groups = (
-            slice(k, k + _ANTENNAS_IN_A_JOB) for k in range(0, len(grams[0]), _ANTENNAS_IN_A_JOB)
-        )
-        return self.on_host(
-            [functools.partial(work, *(gram[own] for gram in grams)) for own in groups]
-        )
+    def values_in_gram(self, basis: Basis) -> int:
+        """The complex values that `gram` holds for each row."""
+        return len(basis) + 1
 
     def matrix(self, basis: Basis, branches: list[Array], target: Array) -> Array:
         """As ``columns.matrix``, from each branch's input and the target."""
         return columns.matrix(basis, branches, target)
 
     def gram(
-        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+        self, basis: Basis, branches: list[Array], target: Array, sound: Array | None
     ) -> Array:
         """``A^H A`` of that matrix, over the rows that ``[antennas, rows]`` marks, or all."""
         if sound is None and columns.has_few_families(basis):
             return _terms.complex_gram(columns.from_correlations(basis, branches, target))
         return self._gram_of_matrix(basis, branches, target, sound)
 
+    def gram_on_host(self, basis: Basis, branches: list[HostArray], target: HostArray) -> HostArray:
+        """`gram`, from the host's arrays and back."""
+        group = len(target) if self.prefers_batches else 1
+        grams = []
+        for first in range(0, len(target), group):
+            *moved, last = (self.xp.asarray(x[first : first + group]) for x in (*branches, target))
+            grams.append(arrays.to_host(self.gram(basis, moved, last, None)))
+        return np.concatenate(grams)
+
     def _gram_of_matrix(
-        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+        self, basis: Basis, branches: list[Array], target: Array, sound: Array | None
     ) -> Array:
         parts = self.masked(self.matrix(basis, branches, target), sound)
         return _terms.complex_gram(parts @ parts.transpose(0, 2, 1))
 
-    def masked(self, parts: Array, sound: HostArray | None) -> Array:
+    def masked(self, parts: Array, sound: Array | None) -> Array:
         if sound is not None:
             parts *= self.xp.asarray(sound, float)[:, None]
         return parts
@@ -107,6 +100,12 @@ class Engine:
             y_energies=np.stack([np.vecdot(each, each).real for each in lagged]),
             products=np.stack([np.vecdot(x, each) for each in lagged]),
         )
+
+    def joined(self, parts: list[BlockSums]) -> BlockSums:
+        """Consecutive sums as one, where their statistics are worked out fastest."""
+        if len(parts) == 1:
+            return parts[0]
+        return BlockSums(*(self.xp.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
 
 
 def _peaks(blocks: HostArray) -> HostArray:

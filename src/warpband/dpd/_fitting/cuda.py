@@ -2,29 +2,30 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from warpband._runtime import iq
 from warpband._runtime.arrays import Array, HostArray
-from warpband._runtime.cpu.threads import each_on_threads
 from warpband._runtime.cuda import cp
 from warpband._runtime.cuda.gpu import Gpu
-from warpband._runtime.cuda.memory import pinned_empty
 from warpband._runtime.cuda.program import Program
 from warpband._runtime.cuda.structs import Struct
 from warpband._runtime.integers import ceil_div
 from warpband.dpd import _terms
 from warpband.dpd._basis import MAX_FACTORS, Basis, branch_sources
 from warpband.dpd._fitting import cpu
-from warpband.dpd._fitting.cpu import BlockSums, T
+from warpband.dpd._fitting.cpu import BlockSums
 
 _THREADS = 256
 _WARP = 32
 _COLUMNS_AT_ONCE = 16
 _MOST_SHARED_COLUMNS = 32
 _BLOCKS_TO_FILL = 512
+# With fewer matrices or blocks than these, NumPy is done before CuPy has launched its kernels.
+_LEAST_BATCH = 32
+_LEAST_BLOCKS = 1 << 14
 _PROGRAM = Program.beside(
     __file__,
     "columns.cu",
@@ -56,9 +57,8 @@ class Engine(cpu.Engine):
     piece_values = 1 << 24
     prefers_batches = True
 
-    def __init__(self, gpu: Gpu, threads: int = 1) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._threads = threads
         self._table = functools.cache(lambda basis: cp.asarray(_table(basis)))
 
     def read(self, name: str, rows: Array) -> Array:
@@ -74,11 +74,12 @@ class Engine(cpu.Engine):
             for part in rows, rows[:, :2], rows[:, ::2]:
                 self.read("captured", part)
 
-    def on_host(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        if self._threads == 1 or len(jobs) == 1:
-            return super().on_host(jobs)
-        with cpu.blas_within(1):
-            return each_on_threads(jobs, self._threads)
+    def batched(self, grams: HostArray) -> Array:
+        is_worth = len(grams) >= _LEAST_BATCH and grams.shape[1] <= _MOST_SHARED_COLUMNS
+        return cp.asarray(grams) if is_worth else grams
+
+    def values_in_gram(self, basis: Basis) -> int:
+        return 4 if len(basis) < _MOST_SHARED_COLUMNS else super().values_in_gram(basis)
 
     def matrix(self, basis: Basis, branches: list[Array], target: Array) -> Array:
         inputs, terms = _stacked(branches), len(basis)
@@ -91,7 +92,7 @@ class Engine(cpu.Engine):
         return parts
 
     def gram(
-        self, basis: Basis, branches: list[Array], target: Array, sound: HostArray | None
+        self, basis: Basis, branches: list[Array], target: Array, sound: Array | None
     ) -> Array:
         columns = len(basis) + 1
         if columns > _MOST_SHARED_COLUMNS:
@@ -100,7 +101,7 @@ class Engine(cpu.Engine):
         antennas, rows = target.shape
         shares = min(ceil_div(_BLOCKS_TO_FILL, antennas), ceil_div(rows, _THREADS))
         sums = cp.empty((shares, antennas, columns, columns), np.complex128)
-        mask = None if sound is None else cp.asarray(np.ascontiguousarray(sound))
+        mask = None if sound is None else cp.ascontiguousarray(cp.asarray(sound))
         signals = inputs, inputs.shape[-1], cp.ascontiguousarray(target), mask, rows
         kernel = self._gpu.kernel(_PROGRAM, "gram")
         kernel((shares, antennas), _THREADS, *signals, self._table(basis), len(basis), sums)
@@ -125,12 +126,11 @@ class Engine(cpu.Engine):
         grid = ceil_div(shape[1], _THREADS // _WARP), len(x)
         kernel = self._gpu.kernel(_sums_program(lags // 2), "block_sums")
         kernel(grid, _THREADS, _stacked([x]), _stacked([y]), shape[1], block, totals, products)
-        found = _downloaded(totals)
-        return BlockSums(found[0], found[1], found[2], found[3:], _downloaded(products))
+        return BlockSums(totals[0], totals[1], totals[2], totals[3:], products)
 
-
-def _downloaded(array: Array) -> HostArray:
-    return np.asarray(array.get(out=pinned_empty(array.shape, array.dtype)))
+    def joined(self, parts: list[BlockSums]) -> BlockSums:
+        sums = super().joined(parts)
+        return sums if sums.x_peak.size >= _LEAST_BLOCKS else BlockSums(*(x.get() for x in sums))
 
 
 def _stacked(branches: list[Array]) -> Array:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -172,7 +171,7 @@ def engine_at(placement: Placement) -> Iterator[cpu.Engine]:
     """The engine of one fit, with its GPU current or BLAS held to its threads."""
     gpu = placement.gpu() if placement.backend == "cuda" else None
     with gpu.active() if gpu else cpu.blas_within(placement.threads):
-        yield cuda.Engine(gpu, placement.threads) if gpu else cpu.Engine()
+        yield cuda.Engine(gpu) if gpu else cpu.Engine()
 
 
 def excerpts(capture: Screened) -> Iterator[tuple[int, HostArray, HostArray]]:
@@ -193,12 +192,11 @@ def examined(capture: Screened, settings: Settings) -> Screened:
     if delays.max() > MOST_OWN_DELAY_SAMPLES:
         raise unaligned(int(delays.argmax()), f"they are about {delays.max():.1f} samples apart")
     capture = capture.without_dc(settings.receivers_dc(capture))
-    pairs = [(x, y) for _, x, y in excerpts(capture)]
+    _, sent, captured = zip(*excerpts(capture), strict=True)
     # These two are the same for every antenna of a bench.
-    jobs = [partial(f, *pairs[0]) for f in (_diagnosis.require_order, _diagnosis.require_regrowth)]
-    capture.engine.on_host(
-        jobs + [partial(_diagnosis.require_round_limit, *pair) for pair in pairs]
-    )
+    _diagnosis.require_order(sent[0], captured[0])
+    _diagnosis.require_regrowth(sent[0], captured[0])
+    _diagnosis.require_round_limit(sent, captured, capture.engine.gram_on_host)
     return capture
 
 
@@ -254,15 +252,11 @@ def fitted_model(
         _require_independent(capture, basis)
     plain = basis.terms.index(PLAIN) if PLAIN in basis.terms else None
     weighted_grams = weighted and weighted.grams(basis)
-
-    def solved(gram: HostArray, weighted_gram: HostArray) -> tuple[HostArray, ...]:
-        coefficients, ridges = solve(weighted_gram, plain, settings.ridge)
-        return coefficients, ridges, error_of(gram, coefficients), condition_number(gram)
-
     groups = []
     for gram in regression.grams(basis) if summed is None else [summed]:
-        weighted_gram = next(weighted_grams) if weighted_grams else gram
-        groups += regression.engine.by_antennas(solved, gram, weighted_gram)
+        solved = regression.engine.batched(next(weighted_grams) if weighted_grams else gram)
+        coefficients, ridges = solve(solved, plain, settings.ridge)
+        groups.append((coefficients, ridges, error_of(gram, coefficients), condition_number(gram)))
     coefficients, ridges, errors, conditions = map(np.concatenate, zip(*groups, strict=True))
     report = FitReport(
         nmse_db=10 * np.log10(errors),

@@ -3,14 +3,15 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpband._runtime import checks, iq
-from warpband._runtime.arrays import HostArray
+from warpband._runtime import arrays, checks, iq
+from warpband._runtime.arrays import Array, HostArray
 from warpband._runtime.errors import InputError, Setting
 from warpband._runtime.iq import Signal
-from warpband.dpd._fitting.cpu import BlockSums, Engine
+from warpband.dpd._fitting.cpu import Engine
 from warpband.dpd._fitting.regression import read_padded
 
 MIN_SAMPLES = 32
@@ -26,47 +27,55 @@ class Blocks:
 
     samples: int
     """In a block."""
-    sent_peak: HostArray
-    captured_peak: HostArray
-    sent_energy: HostArray
-    captured_energies: HostArray
-    products: HostArray
+    sent_peak: Array
+    captured_peak: Array
+    sent_energy: Array
+    captured_energies: Array
+    products: Array
+
+    @property
+    def xp(self) -> Any:
+        """NumPy, or CuPy where a GPU holds many blocks."""
+        return arrays.namespace(self.sent_peak)
 
     @functools.cached_property
-    def active(self) -> HostArray:
+    def active(self) -> Array:
         """Those in which something is sent."""
-        return np.asarray(self.sent_energy > 0.1 * self.sent_energy.mean(axis=1, keepdims=True))
+        return self.sent_energy > 0.1 * self.sent_energy.mean(axis=1, keepdims=True)
 
     @functools.cached_property
-    def coherence(self) -> HostArray:
+    def coherence(self) -> Array:
         """The normalised correlation of each block, at each lag."""
         return _normalised(self.products, self.sent_energy, self.captured_energies)
 
-    def pooled_coherence(self, marked: HostArray) -> HostArray:
+    def pooled_coherence(self, marked: Array) -> HostArray:
         """That of the marked blocks together."""
-        sums = self.products, self.sent_energy, self.captured_energies
-        return _normalised(*(np.vecdot(marked.astype(each.dtype), each) for each in sums))
+        return np.asarray(_normalised(*self._pooled(marked)))
 
-    def in_step(self) -> HostArray:
+    def _pooled(self, marked: Array) -> list[HostArray]:
+        sums = self.products, self.sent_energy, self.captured_energies
+        return [arrays.to_host(inner(marked, each)) for each in sums]
+
+    def in_step(self) -> Array:
         """Those that correlate well, and best at the lag at which most do."""
+        xp = self.xp
         best = self.coherence.max(axis=0) * self.active
         # The 98th percentile. NumPy's own function takes several times as long as a sort.
         below, share = divmod(0.98 * (best.shape[1] - 1), 1)
-        near = np.sort(best)[:, int(below) :][:, :2]
+        near = xp.sort(best)[:, int(below) :][:, :2]
         strong = best >= 0.9 * ((1 - share) * near[:, :1] + share * near[:, -1:])
         votes = strong & (self.coherence >= best * (1 - 1e-6))
-        nearness = 1 - 1e-6 * np.abs(_LAGS)[:, None]
-        return np.asarray(votes[(votes.sum(axis=2) * nearness).argmax(axis=0), range(len(best))])
+        nearness = xp.asarray(1 - 1e-6 * np.abs(_LAGS)[:, None])
+        return votes[(votes.sum(axis=2) * nearness).argmax(axis=0), xp.arange(len(best))]
 
-    def levels(self, sound: HostArray) -> "Levels":
-        def total(values: HostArray) -> HostArray:
-            return np.asarray(np.vecdot(sound.astype(values.dtype), values))
-
+    def levels(self, sound: Array) -> "Levels":
+        sound = self.xp.asarray(sound)
+        products, sent, captured = self._pooled(sound)
         return Levels(
-            sent_peak=self.sent_peak.max(axis=1),
-            captured_peak=(self.captured_peak * sound).max(axis=1),
-            gain=total(self.products[_LAGS.index(0)]) / (total(self.sent_energy) + _TINY),
-            coherence=self.pooled_coherence(sound),
+            sent_peak=arrays.to_host(self.sent_peak.max(axis=1)),
+            captured_peak=arrays.to_host((self.captured_peak * sound).max(axis=1)),
+            gain=products[_LAGS.index(0)] / (sent + _TINY),
+            coherence=_normalised(products, sent, captured),
         )
 
 
@@ -90,21 +99,27 @@ class Levels:
 
     @property
     def delay_samples(self) -> HostArray:
-        return delay_of(self.coherence)
+        return np.asarray(delay_of(self.coherence))
 
 
-def _normalised(products: HostArray, sent: HostArray, captured: HostArray) -> HostArray:
-    scale = np.sqrt(captured)
-    scale *= np.sqrt(sent)
-    scale += _TINY
-    return np.asarray(np.divide(np.abs(products), scale, out=scale))
+def inner(a: Array, b: Array) -> Array:
+    """The sum of ``conj(a) * b`` over the last axis."""
+    if isinstance(b, np.ndarray):
+        return np.vecdot(a.astype(b.dtype, copy=False), b)
+    return ((a.conj() if a.dtype.kind == "c" else a) * b).sum(axis=-1)
 
 
-def delay_of(coherence: HostArray) -> HostArray:
+def _normalised(products: Array, sent: Array, captured: Array) -> Array:
+    xp = arrays.namespace(products)
+    return abs(products) / (xp.sqrt(sent) * xp.sqrt(captured) + _TINY)
+
+
+def delay_of(coherence: Array) -> Array:
     """Of aligned signals, roughly: the top of a parabola through the three middle lags."""
+    xp = arrays.namespace(coherence)
     early, middle, late = coherence[1:-1]
-    bend = np.maximum(2 * middle - early - late, np.abs(late - early) / 2)
-    return np.asarray((late - early) / 2 / np.maximum(bend, 1e-4))
+    slope = (late - early) / 2
+    return slope / xp.maximum(xp.maximum(2 * middle - early - late, abs(slope)), 1e-4)
 
 
 def pieces(engine: Engine, signal: Signal, block: int) -> Iterator[tuple[int, int]]:
@@ -130,11 +145,12 @@ def measure_blocks(engine: Engine, sent: Signal, captured: Signal) -> Blocks:
             x = read_padded(engine, sent, start, stop)
             y = read_padded(engine, captured, start - reach, stop + reach)
             parts.append(engine.block_sums(x, y, block))
-    blocks = Blocks(block, *BlockSums.joined(parts))
+    blocks = Blocks(block, *engine.joined(parts))
     for signal, energy in (sent, blocks.sent_energy), (captured, blocks.captured_energies[reach]):
-        if not np.isfinite(energy).all():
+        totals = arrays.to_host(energy.sum(axis=1))
+        if not np.isfinite(totals).all():
             raise iq.not_finite(signal.name)
-        iq.require_non_zero(signal.name, energy.sum(axis=1))
+        iq.require_non_zero(signal.name, totals)
     return blocks
 
 

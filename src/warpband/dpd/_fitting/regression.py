@@ -47,8 +47,8 @@ class Regression:
     target: Signal
     divisor: HostArray | None = None
     """For each antenna."""
-    sound: HostArray | None = None
-    """``[antennas, blocks]``: only these count."""
+    sound: Array | None = None
+    """``[antennas, blocks]``: only these count. For `grams` alone, it may lie on the GPU."""
     block_samples: int = 1
     weights: HostArray | None = None
     """Of the error, for equal steps of frequency in the FFT's order."""
@@ -100,7 +100,8 @@ class Regression:
         stretches = stretches or [self.rows_for(basis)]
         columns = len(basis) + 1
         sources = branch_sources(basis, self.source.antennas)
-        budget = self.engine.piece_values // columns
+        held = self.engine.values_in_gram(basis) if self.weights is None else columns
+        budget = self.engine.piece_values // held
         length = _SHORTEST_PIECE if self.engine.prefers_batches else max(map(len, stretches))
         group = min(max(budget // max(length, columns), 1), len(antennas))
         step = max(budget // group, _SHORTEST_PIECE)
@@ -117,18 +118,18 @@ class Regression:
                 raise InputError("the signals must be smaller: their high powers overflow float64")
             yield gram
 
-    def _sound(self, feeds: list[list[int]], rows: range) -> HostArray | None:
+    def _sound(self, feeds: list[list[int]], rows: range) -> Array | None:
         """``[antennas, rows]``."""
         if self.sound is None:
             return None
         first, skipped = divmod(rows.start, self.block_samples)
         blocks = slice(first, ceil_div(rows.stop, self.block_samples))
-        sound = self.sound[[feed[0] for feed in feeds], blocks]
+        (sound,) = _terms.branches_of(self.sound[:, blocks], [feed[:1] for feed in feeds])
         if self.block_samples > 1:
-            sound = np.repeat(sound, self.block_samples, axis=1)[:, skipped:][:, : len(rows)]
+            sound = sound.repeat(self.block_samples, axis=1)[:, skipped:][:, : len(rows)]
         return sound
 
-    def _gram(self, basis: Basis, piece: Piece, sound: HostArray | None) -> Array:
+    def _gram(self, basis: Basis, piece: Piece, sound: Array | None) -> Array:
         engine, xp = self.engine, self.engine.xp
         if self.weights is None:
             return engine.gram(basis, *piece, sound)

@@ -22,6 +22,7 @@ from warpband.dpd._fitting.levels import (
     Blocks,
     Levels,
     delay_of,
+    inner,
     measure_blocks,
     pieces,
     require_aligned,
@@ -80,7 +81,8 @@ class Screened:
 
     def around_peak(self, antenna: int, samples: int) -> slice:
         """So many samples, with the antenna's highest sound block among them."""
-        peak = (self.blocks.sent_peak[antenna] * self.sound[antenna]).argmax() * self.blocks.samples
+        peaks = arrays.to_host(self.blocks.sent_peak[antenna]) * self.sound[antenna]
+        peak = peaks.argmax() * self.blocks.samples
         start = max(min(int(peak) - samples // 2, self.sent.samples - samples), 0)
         return slice(start, start + samples)
 
@@ -107,32 +109,34 @@ def screen(engine: Engine, sent: Signal, captured: Signal, basis: Basis | None) 
     require_aligned(blocks.levels(in_step))
     if in_step.shape[1] < _LEAST_BLOCKS:
         no_dc = np.zeros(sent.antennas)
-        return Screened(engine, sent, captured, np.ones_like(in_step), blocks, no_dc, no_dc)
+        return Screened(engine, sent, captured, np.ones(in_step.shape, bool), blocks, no_dc, no_dc)
 
     small = _SmallModel(engine, sent, captured, blocks, basis.neighbours if basis else None)
-    gains = np.ones(in_step.shape, complex)
+    gains = blocks.xp.ones(in_step.shape, complex)
     plateau = in_step
     for _ in range(_ROUNDS):
         fitted, used = small.fit(sound & plateau, gains), gains
         sound, gains, usual = small.judged(in_step, plateau)
         # The amplifier itself may have changed at a step, so one side must vouch for the other.
-        plateau = in_step & (np.abs(gains - 1) ** 2 <= usual[:, None])
+        plateau = in_step & (abs(gains - 1) ** 2 <= usual[:, None])
         plateau |= in_step & (plateau.sum(axis=1) < _LEAST_PLATEAU * in_step.sum(axis=1))[:, None]
         if not (sound & plateau).any(axis=1).all():
             break
-        if not (fitted & ~sound).any() and np.abs(gains - used).max() ** 2 <= usual.max():
+        if not (fitted & ~sound).any() and abs(gains - used).max() ** 2 <= usual.max():
             break
     if not sound.all():
         require_unclipped(*(iq.decode(arrays.to_host(each.rows)) for each in (sent, captured)))
-        _require_peaks(blocks, in_step, sound)
-    padded = np.pad(sound, ((0, 0), (1, 1)), "edge")  # A fault's edges may not show by themselves.
-    sound = sound & padded[:, 2:] & padded[:, :-2]
+        _require_peaks(*map(arrays.to_host, (blocks.sent_peak, in_step, sound)))
+        # A fault's edges may not show by themselves.
+        padded = blocks.xp.pad(sound, ((0, 0), (1, 1)), "edge")
+        sound = sound & padded[:, 2:] & padded[:, :-2]
     _require_enough(blocks, sound)
     _require_steady_delay(blocks, sound & blocks.active, usual)
-    if not sound.all() or (gains != 1).any():
+    sound, gain_change = arrays.to_host(sound), float(abs(gains - 1).max())
+    if not sound.all() or gain_change:
         captured = small.repaired(sound, gains)
         blocks = measure_blocks(engine, sent, captured)
-    return Screened(engine, sent, captured, sound, blocks, *small.dc(), np.abs(gains - 1).max())
+    return Screened(engine, sent, captured, sound, blocks, *small.dc(), gain_change)
 
 
 def sound_frames(sound: HostArray, frame_length: int | None) -> tuple[HostArray, int]:
@@ -162,18 +166,12 @@ class _SmallModel:
         if neighbours:
             self._basis += crossover(memory_polynomial(order=1, taps=3, look_ahead=1), neighbours)
 
-    def fit(self, sound: HostArray, gains: HostArray) -> HostArray:
+    def fit(self, sound: Array, gains: Array) -> Array:
         """On the highest sound blocks and a spread of the others, which it returns as a mask."""
         basis, engine, block = self._basis, self._engine, self._blocks.samples
-        peaks = self._blocks.sent_peak * sound
-        highest = np.zeros_like(sound)
-        np.put_along_axis(highest, np.argsort(-peaks)[:, :_PEAK_BLOCKS], True, axis=1)
-        priority = (np.arange(sound.shape[1]) * 0.618034 % 1 + highest + 1) * sound
-        if basis.neighbours:  # They need each other's samples at the same times.
-            priority[:] = priority.max(axis=0)
-        chosen = np.argsort(-priority)[:, :_FITTED_BLOCKS]
+        chosen = self._chosen(sound)
         xp = engine.xp
-        antennas = np.arange(len(sound))[:, None]
+        antennas = self._blocks.xp.arange(len(sound))[:, None]
         offsets = xp.arange(-basis.memory_samples, block + basis.look_ahead_samples)
         places = xp.asarray(chosen * block)[..., None] + offsets
         inside = places.clip(basis.memory_samples, self._sent.samples - basis.span_samples)
@@ -188,15 +186,25 @@ class _SmallModel:
         steady = xp.asarray(gains[antennas, chosen, None])
         self._x = gathered(self._sent)
         self._y = (gathered(self._captured).reshape(usable.shape) / steady).reshape(places.shape)
-        self._usable = arrays.to_host(usable.reshape(places.shape))
+        self._usable = usable.reshape(places.shape)
         pair = replace(self._sent, rows=self._x), replace(self._captured, rows=self._y)
         grams = Regression(engine, *pair, sound=self._usable).grams(basis)
-        solved = functools.partial(solve, plain=basis.terms.index(PLAIN), ridge=None)
-        groups = [group for gram in grams for group in engine.by_antennas(solved, gram)]
-        self._coefficients = np.concatenate([coefficients for coefficients, _ in groups])
-        fitted = np.zeros_like(sound)
+        plain = basis.terms.index(PLAIN)
+        solved = [solve(engine.batched(gram), plain, None)[0] for gram in grams]
+        self._coefficients = np.concatenate(solved)
+        fitted = self._blocks.xp.zeros_like(sound)
         fitted[antennas, chosen] = sound[antennas, chosen]
         return fitted
+
+    def _chosen(self, sound: Array) -> Array:
+        xp = self._blocks.xp
+        highest = xp.argsort(-self._blocks.sent_peak * sound)[:, :_PEAK_BLOCKS]
+        priority = xp.asarray(np.arange(sound.shape[1]) * 0.618034 % 1 + 1) * sound
+        priority[xp.arange(len(sound))[:, None], highest] += 1
+        priority *= sound
+        if self._basis.neighbours:  # They need each other's samples at the same times.
+            priority[:] = priority.max(axis=0)
+        return xp.argsort(-priority)[:, :_FITTED_BLOCKS]
 
     def _output(self, start: int, stop: int) -> Array:
         basis = self._basis
@@ -223,41 +231,40 @@ class _SmallModel:
                 y[at] *= known
                 modelled[at] *= known
             parts.append(self._engine.block_sums(modelled, y, blocks.samples))
-        return BlockSums.joined(parts)
+        return self._engine.joined(parts)
 
-    def judged(
-        self, in_step: HostArray, plateau: HostArray
-    ) -> tuple[HostArray, HostArray, HostArray]:
+    def judged(self, in_step: Array, plateau: Array) -> tuple[Array, Array, Array]:
         """Which blocks are sound, their gains, and each antenna's usual error over its power."""
+        xp = self._blocks.xp
         peaks, _, modelled, (captured,), (products,) = self._sums()
         typical = _quantile(modelled, in_step, 0.5)
         energies = modelled + 1e-12 * typical
         own_gains = products / energies
-        misfit = np.maximum(captured - np.abs(products * own_gains), 0)
-        scaled = misfit / (np.abs(own_gains) ** 2 + 1e-12)
+        misfit = xp.maximum(captured - abs(products * own_gains), 0)
+        scaled = misfit / (abs(own_gains) ** 2 + 1e-12)
         usual = _quantile(scaled, plateau, 0.25) / typical
-        allowed = np.maximum(_OUTLIER * usual, _HARMLESS) * np.maximum(energies, typical)
+        allowed = xp.maximum(_OUTLIER * usual, _HARMLESS) * xp.maximum(energies, typical)
         # Any model misses more near the peak, so the highest blocks are compared with each other.
         heights = self._blocks.sent_peak
         high = _quantile(-heights, plateau, _HIGHEST_BLOCKS / plateau.sum(axis=1, keepdims=True))
         at_peak = _quantile(scaled, plateau & (heights >= -high), 0.4)
-        allowed += _OUTLIER / 2 * at_peak * np.minimum(heights / -high, 1) ** 4
+        allowed += _OUTLIER / 2 * at_peak * xp.minimum(heights / -high, 1) ** 4
 
-        steady = np.maximum(usual, _CROSSOVER_WANDER if self._basis.neighbours else _HARMLESS / 4)
+        steady = xp.maximum(usual, _CROSSOVER_WANDER if self._basis.neighbours else _HARMLESS / 4)
         gains = _tracked(own_gains, in_step & (scaled < allowed), steady[:, 0])
-        errors = misfit + np.abs(own_gains - gains) ** 2 * energies
-        sound = errors <= allowed * np.abs(gains) ** 2
+        errors = misfit + abs(own_gains - gains) ** 2 * energies
+        sound = errors <= allowed * abs(gains) ** 2
         # One sample above the amplifier's peak would set a gain that it cannot keep up.
-        scatter = np.sqrt(usual * typical / self._blocks.samples)
+        scatter = xp.sqrt(usual * typical / self._blocks.samples)
         highest = (1 + _PEAK_ERROR) * peaks.max(axis=1, keepdims=True) + 7 * scatter
-        sound &= self._blocks.captured_peak <= highest * np.abs(gains)
+        sound &= self._blocks.captured_peak <= highest * abs(gains)
         if (gains != 1).any():
             middle = _quantile(gains, in_step, 0.5)  # So that the longest stretch keeps its gain.
-            self._coefficients *= middle
+            self._coefficients *= arrays.to_host(middle)
             gains /= middle
-        return sound, gains, np.maximum(usual[:, 0], _HARMLESS)
+        return sound, gains, xp.maximum(usual[:, 0], _HARMLESS)
 
-    def repaired(self, sound: HostArray, gains: HostArray) -> Signal:
+    def repaired(self, sound: HostArray, gains: Array) -> Signal:
         xp, block, samples = self._engine.xp, self._blocks.samples, self._sent.samples
         rows = read_padded(self._engine, self._captured, 0, sound.shape[1] * block)
         rows = rows.reshape(*sound.shape, block) / xp.asarray(gains)[..., None]
@@ -273,11 +280,11 @@ class _SmallModel:
         xp, basis = self._engine.xp, self._basis
         offsets = self._coefficients[:, basis.terms.index(DC)]
         inside = np.s_[:, basis.memory_samples : -basis.look_ahead_samples]
-        usable = xp.asarray(self._usable)[inside]
-        count = self._usable[inside].sum(axis=1)
+        usable = self._usable[inside]
+        count = arrays.to_host(usable.sum(axis=1))
 
         def mean(a: Array, b: Array) -> HostArray:
-            return arrays.to_host((a.conj() * b * usable).sum(axis=1) / xp.asarray(count))
+            return np.asarray(arrays.to_host(inner(a, b * usable)) / count)
 
         x, y = self._x[inside], self._y[inside]
         power = mean(y, y).real
@@ -295,22 +302,28 @@ class _SmallModel:
         return offsets * stands_out, share
 
 
-def _quantile(values: HostArray, among: HostArray, share: HostArray | float) -> HostArray:
+def _quantile(values: Array, among: Array, share: Array | float) -> Array:
     """For each antenna, as a column."""
+    xp = arrays.namespace(values)
     count = among.sum(axis=1, keepdims=True)
-    places = np.minimum(share * count, count - 1).astype(int)
-    return np.take_along_axis(np.sort(np.where(among, values, np.inf)), places, axis=1)
+    places = xp.minimum(share * count, count - 1).astype(int)
+    return xp.take_along_axis(xp.sort(xp.where(among, values, np.inf)), places, axis=1)
 
 
-def _tracked(gains: HostArray, known: HostArray, steady: HostArray) -> HostArray:
+def _tracked(gains: Array, known: Array, steady: Array) -> Array:
     """`_track` for the antennas whose known gains vary by ``steady``, and 1 for the rest."""
+    xp = arrays.namespace(gains)
     counts = known.sum(axis=1)
-    deviations = (gains - (np.vecdot(known, gains) / counts.clip(1))[:, None]) * known
-    varies = np.vecdot(deviations, deviations).real >= steady * counts
+    deviations = (gains - (inner(known, gains) / xp.maximum(counts, 1))[:, None]) * known
+    varies = inner(deviations, deviations).real >= steady * counts
+    antennas = np.flatnonzero(arrays.to_host(varies & (counts >= _TRACKED_BLOCKS)))
+    if not len(antennas):
+        return xp.ones_like(gains)
+    gains, known, steady = map(arrays.to_host, (gains, known, steady))
     tracked = np.ones_like(gains)
-    for antenna in np.flatnonzero(varies & (counts >= _TRACKED_BLOCKS)):
+    for antenna in antennas:
         tracked[antenna] = _track(gains[antenna], known[antenna], steady[antenna])
-    return tracked
+    return xp.asarray(tracked)
 
 
 def _track(gains: HostArray, known: HostArray, steady: float) -> HostArray:
@@ -324,9 +337,9 @@ def _track(gains: HostArray, known: HostArray, steady: float) -> HostArray:
     return np.asarray(np.interp(np.arange(len(gains)), places, smooth))
 
 
-def _require_peaks(blocks: Blocks, in_step: HostArray, sound: HostArray) -> None:
+def _require_peaks(peaks: HostArray, in_step: HostArray, sound: HostArray) -> None:
     """Other faults strike at any level, and clipping at the peaks."""
-    ranks = np.argsort(-blocks.sent_peak * in_step).argsort()
+    ranks = np.argsort(-peaks * in_step).argsort()
     high, low = (
         (among & ~sound).sum(axis=1) / np.maximum(among.sum(axis=1), 1)
         for among in (in_step & (ranks < _PEAK_BLOCKS), in_step & (ranks >= _PEAK_BLOCKS))
@@ -339,9 +352,10 @@ def _require_peaks(blocks: Blocks, in_step: HostArray, sound: HostArray) -> None
         )
 
 
-def _require_enough(blocks: Blocks, sound: HostArray) -> None:
+def _require_enough(blocks: Blocks, sound: Array) -> None:
     shares = (sound & blocks.active).sum(axis=1) / blocks.active.sum(axis=1)
     reached = (blocks.sent_peak * sound).max(axis=1) / blocks.sent_peak.max(axis=1)
+    shares, reached = arrays.to_host(shares), arrays.to_host(reached)
     if shares.min() < _LEAST_SHARE:
         raise InputError(
             Setting("captured"),
@@ -356,15 +370,16 @@ def _require_enough(blocks: Blocks, sound: HostArray) -> None:
         )
 
 
-def _require_steady_delay(blocks: Blocks, sound: HostArray, usual: HostArray) -> None:
+def _require_steady_delay(blocks: Blocks, sound: Array, usual: Array) -> None:
     """A line through the blocks' delays must be flat, within its scatter or the usual error."""
     count = sound.sum(axis=1, keepdims=True)
     delays, times = (
         (values - (values * sound).sum(axis=1, keepdims=True) / count) * sound
-        for values in (delay_of(blocks.coherence), np.arange(sound.shape[1]))
+        for values in (delay_of(blocks.coherence), blocks.xp.arange(sound.shape[1], dtype=float))
     )
-    drift = np.vecdot(times, delays) ** 2 / (np.vecdot(times, times) + 1e-300)
-    scatter = (np.vecdot(delays, delays) - drift) / count[:, 0]
+    drift = inner(times, delays) ** 2 / (inner(times, times) + 1e-300)
+    scatter = (inner(delays, delays) - drift) / count[:, 0]
+    drift, scatter, count, usual = map(arrays.to_host, (drift, scatter, count, usual))
     early, middle, late = blocks.pooled_coherence(sound)[1:-1]
     harm = drift / count[:, 0] * (2 * middle - early - late)  # That is the mean square frequency.
     if (drifting := (drift > 50 * scatter) & (harm > usual / 4)).any():

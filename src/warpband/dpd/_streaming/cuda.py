@@ -141,6 +141,14 @@ def programs() -> Iterator[Program]:
     yield _program(plan_for(large + _basis.volterra(delays=(0, 2))), 3, "complex64", "int16")
 
 
+def _is_safe_for_int16(model: Weights, tables: Tables) -> bool:
+    """Whether float32 holds every step and the output's power, whatever the int16 input."""
+    highest = max(1.0, 1.5 * float(tables.scale))
+    order = max(term.order for term in model.basis.terms)
+    weight = np.abs(tables.coefficients).sum(axis=(1, 2), dtype=float).max()
+    return bool(order * np.log10(highest) + np.log10(max(weight, 1)) < 18)
+
+
 def _readable(rows: Array) -> Array:
     """Contiguous rows, or a copy if the kernel cannot read them."""
     if iq.format_of(rows) == "complex64":
@@ -183,6 +191,7 @@ class Engine:
         uploaded = map(cp.asarray, (tables.sources, tables.limits))
         self._gpu.before_freeing()
         self._tables = tables.scale, table, *uploaded
+        self._int16_is_safe = np.int32(_is_safe_for_int16(model, tables))
 
     def compile_copies(self, rows: HostArray) -> None:
         """CuPy compiles its own copies: of a slice of a longer signal, and from complex128."""
@@ -253,7 +262,8 @@ class Engine:
 
         def launch(self: Engine, *ends: np.uint64) -> None:
             histories = self.state["history"], self._next_state["history"]
-            kernel.function(*shape, (*ends, *sizes, *self._tables, *histories, self.counts))
+            last = self.counts, self._int16_is_safe
+            kernel.function(*shape, (*ends, *sizes, *self._tables, *histories, *last))
             self._hand_on("history")
 
         return launch

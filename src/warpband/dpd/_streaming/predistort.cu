@@ -218,7 +218,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 predistort(const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int samples, int passes,
            float scale, const __grid_constant__ Table all, const int* __restrict__ sources,
            const float* __restrict__ limits, const float2* __restrict__ history,
-           float2* __restrict__ next_history, Counts* counts) {
+           float2* __restrict__ next_history, Counts* counts, int int16_is_safe) {
   const int antenna = blockIdx.y;
   const auto row_of = [&](int source) {
     return Row{input + (size_t)source * samples, history + source * SPAN, samples};
@@ -233,9 +233,9 @@ predistort(const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int sam
 
   __shared__ unsigned long long all_overflows[THREADS];  // The loops have no register to spare.
   volatile unsigned long long& overflows = all_overflows[threadIdx.x];
-  overflows = 0;
 
 #if STAGED
+  overflows = 0;
   Registers state = {};
 #pragma unroll 1
   for (int branch = 0; branch < BRANCHES; ++branch) {
@@ -248,7 +248,11 @@ predistort(const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int sam
 #else
   const bool aligned = (size_t)(own.block + origin) % 16 == 0;
   const Coefficients coefficients(table);
-  if (aligned && origin >= HALO && origin + passes * TILE <= samples) {  // No edge to look out for.
+  const bool is_inside = origin >= HALO && origin + passes * TILE <= samples;  // Of every edge.
+  // There, int16 input needs no watch for overflows. A model that makes them takes the other loop.
+  constexpr bool BOUNDED = SATURATES<INPUT>;
+  if (aligned && is_inside && (!BOUNDED || int16_is_safe)) {
+    if (!BOUNDED) overflows = 0;
     const INPUT* source = own.block + first;
     OUTPUT* sink = output + first;
 #pragma unroll 1
@@ -256,11 +260,13 @@ predistort(const INPUT* __restrict__ input, OUTPUT* __restrict__ output, int sam
       if (pass > 1) prefetch(source + TILE);  // Into registers, the compiler would only delay it.
       Registers state = {};
       run<0, LENGTH>(Window({source}, 0, true, scale), coefficients, state);
-      limit_outputs(state.sum, limit, 0, RUN, counts, overflows, passes - pass);
+      limit_outputs<!BOUNDED>(state.sum, limit, 0, RUN, counts, overflows, passes - pass);
       if (sizeof(OUTPUT) == 8) store_together(state.sum, sink);
       else store(state.sum, sink, 0, RUN);
     }
+    if (BOUNDED) return;  // The first block, which hands on a state, is not inside.
   } else {
+    overflows = 0;
 #pragma unroll 1
     for (int pass = 0; pass < passes && origin + pass * TILE < samples; ++pass) {
       const int at = first + pass * TILE;

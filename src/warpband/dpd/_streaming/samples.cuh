@@ -31,6 +31,7 @@ struct Counts {
 // The limiter and int16's saturation, behind one test that lets most threads skip them. Of the
 // others, most need only the limiter.
 // An output whose power float32 cannot hold is not counted, but gets a bit in `overflows`.
+template <bool MAY_OVERFLOW = true>
 __device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int first, int samples,
                                      Counts* counts, volatile unsigned long long& overflows,
                                      int pass) {
@@ -41,7 +42,7 @@ __device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int fir
   for (int r = 0; r < RUN; ++r) peak = max(peak, __float_as_uint(squared(values[r])));
   if (peak <= __float_as_uint(safe * safe)) return;
   unsigned clipped = 0, limited = 0, overflowed = 0;
-  if (limit <= IN_RANGE && peak <= __float_as_uint(GREATEST)) {
+  if (limit <= IN_RANGE && (!MAY_OVERFLOW || peak <= __float_as_uint(GREATEST))) {
 #pragma unroll
     for (int r = 0; r < RUN; ++r) {
       if (const float power = squared(values[r]); power > limit * limit) {
@@ -55,7 +56,8 @@ __device__ inline void limit_outputs(float2 (&values)[RUN], float limit, int fir
 #pragma unroll
   for (int r = 0; r < RUN; ++r) {
     const float power = squared(values[r]);
-    const bool exists = unsigned(first + r) < samples, counted = exists && power <= GREATEST;
+    const bool exists = unsigned(first + r) < samples;
+    const bool counted = exists && (!MAY_OVERFLOW || power <= GREATEST);
     overflowed |= (exists && !counted) << r;
     if (power > limit * limit) {
       values[r] = values[r] * (limit * rsqrtf(power));
