@@ -24,8 +24,8 @@ _COLUMNS_AT_ONCE = 16
 _MOST_SHARED_COLUMNS = 32
 _BLOCKS_TO_FILL = 512
 # With fewer matrices or blocks than these, NumPy is done before CuPy has launched its kernels.
-_LEAST_BATCH = 32
-_LEAST_BLOCKS = 1 << 14
+_LEAST_BATCH = 64
+_LEAST_BLOCKS = 1 << 15
 _PROGRAM = Program.beside(
     __file__,
     "columns.cu",

@@ -100,6 +100,7 @@ def _layout(plan: Plan, branches: int, source: Format, sink: Format, in_argument
         blocks = 8 if in_argument or plan.width <= 6 else 5
         return _Layout(staged=False, run=4, blocks=blocks, most_passes=2 if plan.width <= 6 else 3)
     blocks = 4 + (plan.width <= 16) + bool(in_argument)
+    blocks += blocks == 6 and source == sink == "int16"
     passes = min(max(plan.width // 2, 2), 8)  # A thread notes overflows in 64 bits.
     return _Layout(staged=False, run=8, blocks=blocks, most_passes=passes)
 
