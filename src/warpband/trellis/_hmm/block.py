@@ -58,18 +58,30 @@ class HiddenMarkovModel(Block):
         device: int | None = None,
         stream: object = None,
     ) -> None:
-        self._start = _probabilities("start", start, (), MAX_STATES)
-        states = len(self._start)
-        self._transition = _probabilities("transition", transition, (states,), MAX_STATES)
-        if self._transition.shape[1] != states:
+        start = _probabilities("start", start, (), MAX_STATES)
+        states = len(start)
+        transition = _probabilities("transition", transition, (states,), MAX_STATES)
+        if transition.shape[1] != states:
             raise InputError(
                 Setting("transition"),
-                f" must be [{states}, {states}], got shape {self._transition.shape}",
+                f" must be [{states}, {states}], got shape {transition.shape}",
             )
-        self._emission = None
         if emission is not None:
-            self._emission = _probabilities("emission", emission, (states,), MAX_SYMBOLS)
-        self._plan = Logs.of(self._start, self._transition, self._emission)
+            emission = _probabilities("emission", emission, (states,), MAX_SYMBOLS)
+        self._take(Probabilities(start, transition, emission), backend, threads, device, stream)
+
+    def _take(
+        self,
+        numbers: Probabilities,
+        backend: str | None,
+        threads: int | None,
+        device: int | None,
+        stream: object,
+    ) -> None:
+        """The rest of the constructor, for numbers that need no check."""
+        self._start, self._transition = map(arrays.read_only, numbers[:2])
+        self._emission = None if numbers.emission is None else arrays.read_only(numbers.emission)
+        self._plan = Logs.of(*numbers)
         self._stream = stream
         super().__init__(backend, threads, device, stream)
 
@@ -208,7 +220,7 @@ def baum_welch(
     settings = {**model._placement.asked, "stream": model._stream, **asked}
     numbers = Probabilities(model.start, model.transition, model.emission)
     if asked:
-        model = HiddenMarkovModel(*numbers, **settings)
+        model = _model_of(numbers, settings)
     with model._active():
         batch = model._intake(sequences, lengths)
         steps = model._engine.reestimations(batch, numbers)
@@ -220,7 +232,14 @@ def baum_welch(
             if total - before < least_gain:
                 break
             before = total
-    return HiddenMarkovModel(*numbers, **settings)
+    return _model_of(numbers, settings)
+
+
+def _model_of(numbers: Probabilities, settings: dict[str, Any]) -> HiddenMarkovModel:
+    """Without the checks, for which every thread of a short training would wait."""
+    model = HiddenMarkovModel.__new__(HiddenMarkovModel)
+    model._take(numbers, **settings)
+    return model
 
 
 def _require_paths(scores: Array, batch: Sequences) -> None:
@@ -251,4 +270,5 @@ def _probabilities(name: str, value: Any, rows: tuple[int, ...], most: int) -> H
             got += "; its columns do, so transpose it"
         raise InputError(Setting(name), f" must sum to 1 in each row, got {got}")
     # Leaving rows alone that are right but for rounding lets a model pickle exactly.
-    return arrays.read_only(array / np.where(abs(sums - 1) > 1e-12, sums, 1))
+    array /= np.where(abs(sums - 1) > 1e-12, sums, 1)
+    return array

@@ -20,7 +20,7 @@ from warpband.trellis._hmm.sequences import Sequences
 from warpband.trellis._hmm.two_passes import TwoPasses
 
 _PRODUCTS_FOR_A_THREAD = 1 << 20
-_PRODUCTS_AT_ONCE = 1 << 18  # The threads end within this much work of each other.
+_PRODUCTS_AT_ONCE = 1 << 17  # The threads end within this much work of each other.
 _COUNTS_FOR_ALL_RANGES = 1 << 26  # Each range of sequences sums into tables of its own.
 
 
@@ -28,7 +28,7 @@ class Engine(TwoPasses):
     def __init__(self, plan: Logs, threads: int) -> None:
         super().__init__(len(plan.start), round_up(len(plan.start), PAIR), np)
         self._threads = threads
-        self._entries: dict[bool, Callable[..., None]] = {}
+        self._entries: dict[bool | str, Callable[..., None]] = {}
 
     def warmup(self, batch: Sequences, logs: Logs) -> None:
         super().warmup(batch, logs)
@@ -61,9 +61,12 @@ class Engine(TwoPasses):
             count_rows = 1 + self.padded + emission.shape[1]
             sweep, sums = self._prepared(batch, tables, scores, None, count_rows)
             sums = sums.reshape(len(sums), -1)
+            updated = sums, tables, start, transition, emission
+            if "update" not in self._entries:
+                self._entries["update"] = entry_point(reestimate, *updated)
             sweep()
             while not math.isnan(scores.sum()):
-                reestimate(sums, tables, start, transition, emission)
+                self._entries["update"](*updated)
                 yield scores, model
                 scores[:] = unscored
                 sweep()

@@ -4,6 +4,8 @@ import math
 
 from warpband._runtime.arrays import HostArray
 from warpband._runtime.cpu.jit import helper, inline, kernel
+from warpband._runtime.cpu.simd import load, store
+from warpband.trellis._hmm.cpu.shared import LANES
 from warpband.trellis._hmm.plan import FLOOR, LEAST_LOG, Tables
 
 
@@ -32,8 +34,8 @@ def reestimate(
     """
     counts, size = sums[0], len(model.start)
     for part in range(1, len(sums)):
-        for i in range(len(counts)):
-            counts[i] += sums[part, i]
+        for at in range(0, len(counts), LANES):
+            store(counts, at, load(counts, at) + load(sums[part], at))
     _normalise(counts, 0, 1, start)
     for state in range(len(start)):
         for to in range(len(start)):
