@@ -247,6 +247,7 @@ ALL = {  # The slowest to compile come first.
     "ldpc-sum-product": partial(ldpc_blocks, 2, 36, 42, np.float32, algorithm="sum-product"),
     "turbo-transport": transport,
     "turbo-tuned": partial(turbo_blocks, 1056, 3, np.int16, soft=False),
+    "turbo-tuned-sampled": partial(turbo_blocks, 2112, 3, np.int8, soft=False),
     "turbo-tuned-log-map": partial(turbo_blocks, 504, 3, np.float32, algorithm="log-map"),
     "turbo-turing": turbo_as_on_turing,
     "turbo-general": partial(turbo_blocks, 504, 3, np.int8, schedule=turbo.Schedule(subblocks=2)),

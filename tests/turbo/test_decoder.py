@@ -146,6 +146,22 @@ def test_erasures_do_not_pass_as_zeros(backend, algorithm):
     assert decoder.decode(llr).crc_ok.tolist() == [False, True, False]
 
 
+@pytest.mark.kernels
+def test_a_long_block_is_scaled_whatever_a_sample_of_it_misses(cupy):
+    bits, llr = blocks(2112, 7, 3)
+    certain = 1 - 2.0 * turbo.encode(bits)
+    llr[0, 1, 5] = llr[1, 2, -1] = np.nan
+    llr[2, 0, 4:8] = np.inf * certain[2, 0, 4:8]
+    llr[3, 0, 4:8] = 1e30 * certain[3, 0, 4:8]
+    llr[4, 0, ::3] = 1e6 * certain[4, 0, ::3]
+    llr[5].reshape(-1, 4)[::7] = 0
+    decoder = turbo.Decoder(block_size=2112, stop="crc24b", backend="cuda")
+    result = decoder.decode(cupy.asarray(llr), soft=True)
+    assert result.valid.get().tolist() == 2 * [False] + 5 * [True]
+    np.testing.assert_array_equal(result.bits.get(), bits)
+    np.testing.assert_array_equal(result.llr.get()[6], decoder.decode(llr[6], soft=True).llr)
+
+
 def test_nan_is_refused_by_name(backend):
     _, llr = blocks(40, 3, 3)
     llr[1, 2, 43] = np.nan

@@ -163,6 +163,8 @@ ATOMIC(atomicAdd, old + v) ATOMIC(atomicMax, std::max(old, v)) ATOMIC(atomicMin,
 ATOMIC(atomicOr, old | v) ATOMIC(atomicXor, old ^ v) ATOMIC(atomicAnd, old & v) ATOMIC(atomicExch, v)
 ATOMIC(atomicInc, old >= v ? 0 : old + 1)
 template <typename T> T __ldg(const T* at) { return *at; }
+template <typename T> T __ldcs(const T* at) { return *at; }
+template <typename T> void __stcs(T* at, T value) { *at = value; }
 template <typename T> T __ldcg(const T* at) { return *at; }
 
 // Scalars.

@@ -2,7 +2,23 @@
 #include "common.cuh"
 #include "../../../_fec/decoding.cuh"
 
-__device__ inline float without_nan(float value) { return value == value ? value : 0; }
+// Set NaN to zero in N blocks' values. The result has a bit for each block that held one.
+template <int GROUPS, int N>
+__device__ inline unsigned remove_nan(float (&values)[GROUPS][4][N]) {
+  float sums[N] = {};
+#pragma unroll
+  for (int i = 0; i < GROUPS * 4 * N; ++i)
+    sums[i % N] += fabsf(values[i / (4 * N)][i / N % 4][i % N]);
+  unsigned with_nan = 0;
+  for (int j = 0; j < N; ++j) with_nan |= (sums[j] != sums[j]) << j;
+  if (with_nan)
+#pragma unroll
+    for (int i = 0; i < GROUPS * 4 * N; ++i) {
+      float& value = values[i / (4 * N)][i / N % 4][i % N];
+      value = value == value ? value : 0;
+    }
+  return with_nan;
+}
 
 struct Input {
   const void* values;
@@ -10,34 +26,47 @@ struct Input {
 
   __device__ int quads() const { return 3 * (size + 4) / 4; }
 
+  __device__ const void* at_quad(int quad) const {
+    return (const char*)values + (16 * quad >> kind);
+  }
+
+  // Ask for `count` blocks in the L2 cache. Their samples and streams then wait for memory only once.
+  __device__ void prefetch(long long first, int count) const {
+#if __CUDA_ARCH__ >= 900
+    const int block_bytes = 16 * quads() >> kind;
+    const unsigned long long start = (unsigned long long)values + first * block_bytes;
+    const unsigned long long aligned = start + 15 & ~15ull;
+    const unsigned bytes = count * block_bytes - (aligned - start) & ~15u;
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(aligned), "r"(bytes));
+#endif
+  }
+
   __device__ float one(long long block, int at) const {
     return llr_at(values, kind, block * 3 * (size + 4) + at);
   }
 
   // Call use(quad, values[4][N]) for every `step`th group of four before `end`, in N blocks at once
   // and with IN_FLIGHT groups on their way. To fill the last batch, zeros from past `end` may
-  // follow.
-  template <int IN_FLIGHT, int N, typename Use>
-  __device__ void visit(const int (&blocks)[N], int first, int end, int step, bool nan_to_zero,
-                        Use use) const {
+  // follow. The FINAL visit lets the values leave the cache and makes NaN zero, and its result has a
+  // bit for each block that held one.
+  template <int IN_FLIGHT, bool FINAL = false, int N, typename Use>
+  __device__ unsigned visit(const int (&blocks)[N], int first, int end, int step, Use use) const {
+    unsigned with_nan = 0;
 #pragma unroll 1
-    for (int start = first; start < end; start += IN_FLIGHT * step) {
+    for (int done = 0; done < end; done += IN_FLIGHT * step) {
+      const int start = done + first;
       float loaded[IN_FLIGHT][4][N];
-      if (kind == 0) read<float4, float4>(blocks, start, end, step, loaded);
-      else if (kind == 1) read<short4, uint2>(blocks, start, end, step, loaded);
-      else read<char4, unsigned>(blocks, start, end, step, loaded);
-      if (nan_to_zero)
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT * 4 * N; ++i) {
-          float& value = loaded[i / (4 * N)][i / N % 4][i % N];
-          value = without_nan(value);
-        }
+      if (kind == 0) read<FINAL, float4, float4>(blocks, start, end, step, loaded);
+      else if (kind == 1) read<FINAL, short4, uint2>(blocks, start, end, step, loaded);
+      else read<FINAL, char4, unsigned>(blocks, start, end, step, loaded);
+      if (FINAL) with_nan |= remove_nan(loaded);
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; ++i) use(start + i * step, loaded[i]);
     }
+    return with_nan;
   }
 
-  template <typename Quad, typename Words, int IN_FLIGHT, int N>
+  template <bool FINAL, typename Quad, typename Words, int IN_FLIGHT, int N>
   __device__ void read(const int (&blocks)[N], int start, int end, int step,
                        float (&loaded)[IN_FLIGHT][4][N]) const {
     Words raw[IN_FLIGHT][N] = {};
@@ -49,8 +78,8 @@ struct Input {
 #endif
 #pragma unroll
       for (int i = 0; i < IN_FLIGHT; ++i) {
-        const Words* at = first + unsigned(start + i * step);
-        if (start + i * step < end) raw[i][j] = __ldg(at);
+        const Words* at = first + (start + i * step);
+        if (start + i * step < end) raw[i][j] = FINAL ? __ldcs(at) : __ldg(at);
       }
     }
 #pragma unroll
@@ -65,7 +94,7 @@ struct Input {
 
   // Tail bit 0 to 11: x, z, x, z, x, z of the first encoder, then of the second.
   __device__ float tail(long long block, int bit) const {
-    return without_nan(one(block, bit % 3 * (size + 4) + size + bit / 3));
+    return one(block, bit % 3 * (size + 4) + size + bit / 3);
   }
 };
 
@@ -113,37 +142,64 @@ __device__ inline float4 team_sum(float4 own, int member, int members, float4* s
   return sum;
 }
 
+// Of magnitudes: their sum, how many are not zero, and their exponents' sum in 256ths.
+struct Tally {
+  float total = 0, known = 0;
+  unsigned exponents = 0;
+
+  __device__ void add(float value) {
+    total += fabsf(value), known += __saturatef(fabsf(value) * 0x1p127f);
+    exponents = __dp2a_lo(__float_as_uint(value) * 2, 256u, exponents);
+  }
+  __device__ void add(const float (&four)[4][1]) {
+    for (const auto& one : four) add(one[0]);
+  }
+};
+
+__device__ inline float geometric_mean(float exponents, float known) {
+  return exp2f(exponents / (256 * known) - 127);
+}
+
+// A long block's gain as gain_of() has it, to a few percent, from a sample. Or 0, if the sample is
+// sparse, uneven or not finite. Seven is prime to every period of rate matching and modulation.
+__device__ inline float sampled_gain(const Input& input, int block, int member, int members,
+                                     float4* scratch) {
+  constexpr int EVERY = 7, LEAST_KNOWN = 256;
+  Tally tally;
+  input.visit<7>({block}, EVERY * member, input.quads(), EVERY * members,
+                 [&](int, const float (&four)[4][1]) { tally.add(four); });
+  const float4 sums =
+      team_sum({tally.total, tally.known, float(tally.exponents), 0}, member, members, scratch);
+  const float mean = sums.x / sums.y;
+  const bool is_plain = sums.y >= LEAST_KNOWN && mean / UNEVEN <= geometric_mean(sums.z, sums.y) &&
+                        mean >= MIN_MAGNITUDE && mean <= 1 / MIN_MAGNITUDE;
+  return is_plain ? 1 / mean : 0;
+}
+
 // What brings a block to the decoder's units: `scale` for log-MAP, else one over its typical
 // magnitude. A team of adjacent threads shares the block; all of the launch's block must come here.
 __device__ inline float gain_of(const Input& input, int block, float scale, int member,
                                 int members, float4* scratch, bool& valid) {
   constexpr unsigned INFINITE = 0x7f800000;
-  float total = 0, known = 0;
-  unsigned exponents = 0, top = 0;
-  const auto count = [&](float value) {
-    total += fabsf(value), known += __saturatef(fabsf(value) * 0x1p127f);
-    exponents = __dp2a_lo(__float_as_uint(value) * 2, 256u, exponents);  // In 256ths.
-  };
-  const auto count_all = [&](int, const float (&four)[4][1]) {
-    for (const auto& one : four) count(one[0]);
-  };
-  input.visit<19>({block}, member, input.quads(), members, false, count_all);
-  if (__float_as_uint(total) >= INFINITE) {  // Rare: again, leaving out what is not finite.
-    total = known = exponents = 0;
-    const auto count_finite = [&](int, const float (&four)[4][1]) {
+  Tally tally;
+  unsigned top = 0;
+  input.visit<19>({block}, member, input.quads(), members,
+                  [&](int, const float (&four)[4][1]) { tally.add(four); });
+  if (__float_as_uint(tally.total) >= INFINITE) {  // Rare: again, leaving out what is not finite.
+    tally = {};
+    input.visit<1>({block}, member, input.quads(), members, [&](int, const float (&four)[4][1]) {
       for (const auto& one : four) {
         const unsigned bits = __float_as_uint(one[0]) & 0x7fffffff;
-        top = max(top, bits), count(bits < INFINITE ? one[0] : 0);
+        top = max(top, bits), tally.add(bits < INFINITE ? one[0] : 0);
       }
-    };
-    input.visit<1>({block}, member, input.quads(), members, false, count_finite);
+    });
   }
-  const float4 sums = team_sum({total, known, float(exponents), float(top > INFINITE)}, member,
-                               members, scratch);
+  const float4 own = {tally.total, tally.known, float(tally.exponents), float(top > INFINITE)};
+  const float4 sums = team_sum(own, member, members, scratch);
   valid = sums.w == 0;
   if (EXACT) return scale;
   const float used = sums.y, mean = used > 0 ? sums.x / used : 1;
-  const float geometric = exp2f(sums.z / (256 * used) - 127);
+  const float geometric = geometric_mean(sums.z, used);
   const bool uneven = used > 0 && !(mean / UNEVEN <= geometric);
   unsigned bound = 0;  // The upper bits of the largest magnitude that enough values reach.
   if (__syncthreads_or(uneven))

@@ -12,19 +12,21 @@ __device__ inline void load_blocks(const Team& team, const Input& input, int fir
   float gains[PACKED];
   for (int j = 0; j < PACKED; ++j)
     blocks[j] = min(first + j, count - 1), gains[j] = team.progress()[j].gain;
-  const bool has_nan = !(team.progress()[0].valid && team.progress()[PACKED - 1].valid);
+  unsigned with_nan = 0;
   const auto metric = [&](const float (&values)[PACKED]) { return scaled(values, gains); };
   if (team.at_border()) {
-    float tails[12][PACKED];
+    float tails[3][4][PACKED];
 #pragma unroll
     for (int bit = 0; bit < 12; ++bit)
-      for (int j = 0; j < PACKED; ++j) tails[bit][j] = input.tail(blocks[j], bit);
+      for (int j = 0; j < PACKED; ++j) tails[bit / 4][bit % 4][j] = input.tail(blocks[j], bit);
+    with_nan = remove_nan(tails);
+    const auto tail = [&](int bit) { return metric(tails[bit / 4][bit % 4]); };
 #pragma unroll
     for (int decoder = 0; decoder < 2; ++decoder) {
       Metrics border = all_at(0, UNREACHED);
 #pragma unroll
       for (int bit = 6 * decoder + 4; bit >= 6 * decoder && team.down; bit -= 2)
-        border = backward(border, metric(tails[bit]), metric(tails[bit + 1]));
+        border = backward(border, tail(bit), tail(bit + 1));
       team.slot(SEEDS + decoder) = normalised(border);
     }
   } else {
@@ -35,9 +37,9 @@ __device__ inline void load_blocks(const Team& team, const Input& input, int fir
 #pragma unroll 1
   for (int stream = 0; stream < 3; ++stream) {
     Metric* array = stream ? team.parity(stream - 1) : team.given(0);
-    const int origin = stream * (quads + 1);
+    const Input own{input.at_quad(stream * (quads + 1)), input.kind, input.size};
     const auto put = [&](int quad, const float (&four)[4][PACKED]) {
-      const int bit = 4 * (quad - origin);
+      const int bit = 4 * quad;
       const Metric values[] = {metric(four[0]), metric(four[1]), metric(four[2]), metric(four[3])};
       if (bit >= input.size) return;
       if (RAGGED)
@@ -45,8 +47,10 @@ __device__ inline void load_blocks(const Team& team, const Input& input, int fir
         for (int i = 0; i < 4; ++i) array[layout.place(bit + i)] = values[i];
       else *(Four*)(array + layout.place(bit)) = Four::of(values);
     };
-    input.visit<6>(blocks, origin + first_quad(team), origin + quads, step, has_nan, put);
+    with_nan |= own.visit<6, true>(blocks, first_quad(team), quads, step, put);
   }
+  for (int j = 0; j < PACKED; ++j)
+    if (with_nan >> j & 1) atomicAnd(&team.progress()[j].valid, 0);
 }
 
 // Each thread keeps its stages' systematic values in both orders, before they are overwritten.
@@ -143,7 +147,7 @@ __device__ inline void store_blocks(const Team& team, unsigned done,
     else ((const Four*)(team.given(0) + layout.place(bit)))->to(values);
     for (int j = 0; j < PACKED; ++j) {
       if (!(done >> j & 1)) continue;
-      *(unsigned*)(bits + (j * size + bit)) = signs(values, j);
+      __stcs((unsigned*)(bits + (j * size + bit)), signs(values, j));
       const auto llr = [&](int i) { return part(values[i], j) / team.progress()[j].gain; };
       if (SOFT) *(float4*)(soft + (j * size + bit)) = {llr(0), llr(1), llr(2), llr(3)};
     }

@@ -45,8 +45,7 @@ constexpr int SEGMENT_SLOTS = 4;
 // What a team knows of each of its blocks, in shared memory.
 struct Progress {
   float gain;
-  unsigned short valid, tie;
-  unsigned syndrome;
+  unsigned valid, tie, syndrome;
 };
 
 // The same value, which the compiler then keeps in a register. It would rather work an address out
@@ -74,11 +73,14 @@ struct Team {
 #if __CUDA_ARCH__ >= 750
     asm volatile("" : "+r"(thread));
 #endif
-    down = thread >= blockDim.x / 2;
-    row = thread - down * (blockDim.x / 2);
-    number = row * layout.team_reciprocal >> 16, member = row - number * layout.subblocks;
+    if (ONE_TEAM) thread %= 2 * MOST_SUBBLOCKS;  // So the compiler knows its range.
+    down = thread >= rows();
+    row = ONE_TEAM ? thread % MOST_SUBBLOCKS : thread - down * rows();
+    number = ONE_TEAM ? 0 : row * layout.team_reciprocal >> 16;
+    member = row - number * layout.subblocks;
   }
 
+  __device__ static unsigned rows() { return ONE_TEAM ? MOST_SUBBLOCKS : blockDim.x / 2; }
   __device__ unsigned first_saved() const { return blockIdx.x * layout.workspace_fours; }
   __device__ int origin(int decoder) const {
     return decoder * layout.array_words + (row - member) * layout.row_words;
@@ -95,7 +97,7 @@ struct Team {
     return (Progress*)(middles() + SHARED_MIDDLES * 2 * blockDim.x) + number * PACKED;
   }
 
-  __device__ unsigned partner() const { return thread + (down ? -1 : 1) * int(blockDim.x / 2); }
+  __device__ unsigned partner() const { return thread + (down ? -1 : 1) * int(rows()); }
   __device__ bool at_border() const { return member == (down ? layout.subblocks - 1 : 0); }
   __device__ int own_segments() const { return (layout.segments + !down) / 2; }
   __device__ Saved slot(int index) const { return slot(index, thread); }

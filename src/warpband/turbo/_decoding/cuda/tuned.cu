@@ -10,11 +10,14 @@
 // Macros: RAGGED, whether any segment is shorter than 8; SHARED_PARITY and SHARED_MIDDLES, whether
 // those fit in shared memory too; STOP at a good CRC; SOFT output; INTEGERS, see metric.cuh;
 // MOST_SUBBLOCKS, the pitch of the tables; MIXED, the most plans in a launch of mixed.py, or 0;
-// LENGTH and STAGE_WORDS, those of the Layout if it is a usual one, or 0.
+// LENGTH and STAGE_WORDS, those of the Layout if it is a usual one, or 0; ONE_TEAM, whether such
+// a one has MOST_SUBBLOCKS.
 #include "ends.cuh"
 
 // Only the data-centre GPUs from Hopper on have the shared memory for two blocks.
 constexpr int RESIDENT = __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200 ? 2 : 1;
+
+constexpr int LEAST_SAMPLED = 2048;  // The block size from which a sample gives the gain.
 
 // Run the iterations from `first` up to `end`, counting from 0.
 template <bool DOWN>
@@ -40,10 +43,16 @@ __device__ inline Metrics iterate(const Team& kept, int first, int end, Metrics 
 __device__ inline void find_gains(const Team& team, const Input& input, int first, int count) {
   const int subblocks = team.layout.subblocks, own = team.down % PACKED;
   const int block = min(first + own, count - 1);
-  bool valid;
-  const float gain =
-      gain_of(input, block, team.layout.scale, team.member, subblocks, (float4*)memory, valid);
-  if (team.member == 0) team.progress()[own] = {gain, valid};
+  float4* scratch = (float4*)memory;
+  const bool samples = !EXACT && input.size >= LEAST_SAMPLED;
+  float gain = samples ? sampled_gain(input, block, team.member, subblocks, scratch) : 0;
+  if (__syncthreads_or(gain == 0)) {
+    bool valid;  // load_blocks() sees that too.
+    const float sure =
+        gain_of(input, block, team.layout.scale, team.member, subblocks, scratch, valid);
+    gain = gain == 0 ? sure : gain;
+  }
+  if (team.member == 0) team.progress()[own] = {gain, true};
 }
 
 // Blocks draw their work, since those that share a multiprocessor do not get equal time. There is a
@@ -55,6 +64,17 @@ __device__ inline int next_round(unsigned* counter, int rounds) {
   return __shfl_sync(WHOLE_WARP, next, 0);  // So the compiler knows it to be uniform.
 }
 
+// Multiprocessors that start together go on reading their inputs together, and memory cannot serve
+// them all at once. So a long launch spreads their starts over about the time of one such read.
+__device__ inline void stagger(int rounds) {
+#if __CUDA_ARCH__ >= 900
+  constexpr int CYCLES_A_BLOCK = 112, LEAST_ROUNDS_EACH = 8;
+  if (rounds < LEAST_ROUNDS_EACH * gridDim.x) return;
+  for (const long long end = clock64() + blockIdx.x * CYCLES_A_BLOCK; clock64() < end;)
+    __nanosleep(200);
+#endif
+}
+
 // With `resume`, blocks whose status says that they have passed are left as they are.
 __device__ __forceinline__ void decode_rounds(const void* llr, int kind, int count,
                                               const Layout& layout, const Memory& places, int resume,
@@ -64,6 +84,8 @@ __device__ __forceinline__ void decode_rounds(const void* llr, int kind, int cou
   const Input input{llr, kind, layout.subblocks * layout.length};
 
   const int share = layout.teams * PACKED, rounds = (count + share - 1) / share;
+  const bool is_batch = !MIXED && rounds > gridDim.x;
+  if (is_batch) stagger(rounds);
   for (int round = blockIdx.x; round < rounds;
        round = MIXED ? rounds : next_round(places.counter, rounds)) {
     const auto first = [&] { return round * share + team().number * PACKED; };
@@ -71,6 +93,8 @@ __device__ __forceinline__ void decode_rounds(const void* llr, int kind, int cou
     for (int j = 0, block = first(); j < PACKED; ++j, ++block)
       open |= (block < count && !(resume && status[block].crc_ok)) << j;
     if (!__syncthreads_or(open)) continue;
+    if (is_batch && threadIdx.x == 0)
+      input.prefetch(round * share, min(share, count - round * share));
     find_gains(team(), input, first(), count);
     __syncthreads();
     load_blocks(team(), input, first(), count);
@@ -136,6 +160,7 @@ extern "C" __global__ void __launch_bounds__(2 * MOST_SUBBLOCKS, RESIDENT)
   layout.row_words = 4, layout.stage_words = STAGE_WORDS, layout.array_words = LENGTH * STAGE_WORDS;
   layout.slots = CHECKPOINT + SEGMENT_SLOTS * LENGTH / 16, layout.remember = true;
   layout.reciprocal = 0xffffffffu / LENGTH + 1;
+  if (ONE_TEAM) layout.teams = 1, layout.subblocks = MOST_SUBBLOCKS;
 #endif
   decode_rounds(llr, kind, count, layout, places, resume, bits, status, soft);
 }

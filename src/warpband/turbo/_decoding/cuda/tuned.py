@@ -28,7 +28,7 @@ _USUAL_LENGTHS = (48, 64)  # With the usual training, each has a kernel of its o
 _USUAL_TRAINING = 16
 _SLOT_BYTES = 32
 _FIRST_SLOTS, _SEGMENT_SLOTS = 3, 4  # See Slot in team.cuh.
-_PROGRESS_BYTES = 12
+_PROGRESS_BYTES = 16
 _STATIC_SHARED = 16
 LAYOUT = Struct(
     lengths=np.uint64,
@@ -99,6 +99,7 @@ class Geometry:
             self.plan,
             LENGTH=self.fixed_length,
             STAGE_WORDS=self.fixed_length and self.stage_words,
+            ONE_TEAM=self.fixed_length > 0 and self.plan.subblocks == TUNED_SUBBLOCKS,
             MOST_SUBBLOCKS=TUNED_SUBBLOCKS,
             MIXED=self.mixed,
             RAGGED=self.ragged,
