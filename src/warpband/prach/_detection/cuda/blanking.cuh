@@ -73,11 +73,11 @@ __device__ inline void cancel_images(const Occasion& o, int index, float cfo) {
     own_point(o, 0, i) = own_point(o, 0, i) * rotation;
   }
   apart<transform_rows<false>>(o, 1);
-  float power[PER_THREAD];
+  Powers power;
 #pragma unroll
   for (int i = 0; i < PER_THREAD; ++i) {
     shape[i] = own_point(o, 0, i);
-    power[i] = state.mask[subcarrier(i)] ? squared(shape[i]) : 0;
+    power.of[i] = state.mask[subcarrier(i)] ? squared(shape[i]) : 0;
   }
   const Cholesky cholesky = cholesky_for(power);
   share_shape(o, shape);
@@ -143,9 +143,8 @@ __device__ inline unsigned points_to_blank(const Occasion& o, int root, const fl
   for (int index = 0; index < state.path_count; ++index)
 #pragma unroll
     for (int i = 0; i < POINTS; ++i)
-      if (const Path& path = state.paths[index]; path.root == root && share[i] * factor > 1)
-        gate |= explains(o.cell, path, output_of(i) * SPACING, excess(power[i], share[i] * factor))
-                << i;
+      if (const float metric = share[i] * factor; state.paths[index].root == root && metric > 1)
+        gate |= explains(o, index, output_of(i) * SPACING, excess(power[i], metric)) << i;
 
   // Such a lag is another UE's, whose main lobe must stay whole.
   bool any = false;

@@ -12,9 +12,10 @@ __device__ inline float excess(float power, float metric) {
   return power * share * share;
 }
 
-// Whether this much power at a lag of the path's root may come from the path's UE.
-__device__ inline bool explains(const Cell& cell, const Path& path, float lag, float power) {
-  if (path.preamble >= 0 && cell.shift_step == 0) return true;
+// Whether a lag is in a path's window, or this much power there is under its side lobes and images.
+__device__ inline bool covers(const Occasion& o, int index, float lag, float power) {
+  const Cell& cell = o.cell;
+  const Path& path = o.state.paths[index];
   const float late = path.delay + lag - path.lag + EARLY;
   if (late - LENGTH * floorf(late * (1.0f / LENGTH)) < cell.window + EARLY) return true;
   const float apart = distance(lag - path.lag);
@@ -28,6 +29,12 @@ __device__ inline bool explains(const Cell& cell, const Path& path, float lag, f
       lowest = fminf(lowest, k * k * fmaxf(away * away * falling, 1));
   const float images = __fdividef(IMAGE_MARGIN * path.images, lowest);
   return power < path.ghosts + __fdividef(path.skirt, apart * apart) + images;
+}
+
+// Whether this much power at a lag of a path's root may come from the path's UE.
+__device__ inline bool explains(const Occasion& o, int index, float lag, float power) {
+  const bool has_root = o.state.paths[index].preamble >= 0 && o.cell.shift_step == 0;
+  return has_root || apart<covers>(o, index, lag, power);
 }
 
 // Whether the peak is a receiver's I/Q image of the path: on root L_RA - u, d_u later.

@@ -42,7 +42,7 @@ __device__ inline Relation relate(const Occasion& o, int root, Peak peak) {
     if (path.root != root) continue;
     found.k = image_number(o, peak, path, blanked);
     const float least = excess(peak.power, peak.metric);
-    if (found.k || (found.owner < 0 && explains(o.cell, path, peak.lag, least))) found.owner = i;
+    if (found.k || (found.owner < 0 && explains(o, i, peak.lag, least))) found.owner = i;
   }
   __syncthreads();  // The paths may change now.
   return found;

@@ -65,24 +65,24 @@ __device__ __attribute__((noinline)) void cfo_mean(const void* input, Format for
                                                    long long first, PortSums port, float angle,
                                                    float2* row) {
   const float count = __popc(port.live);
-  const auto weight = [&](int s) {
-    const float cycles = angle * (s / (2 * PI));
-    float2 z;
-    __sincosf(2 * PI * (rintf(cycles) - cycles), &z.y, &z.x);
-    return z;
-  };
-  float2 common = {};
+  float2 step, weight = {1, 0}, common = {};
+  __sincosf(-angle, &step.y, &step.x);
 #pragma unroll 1
-  for (int s = 0; s < SYMBOLS; ++s)
-    if (port.live >> s & 1) common = common + weight(s) * (1 / count);
+  for (int s = 0; s < SYMBOLS; ++s, weight = weight * step)
+    if (port.live >> s & 1) common = common + weight;
+  common = common * __fdividef(1, fmaxf(count, 1));
   const float norm = fmaxf(count * count * (1 - squared(common)), DEPENDENT);
-  const float gain = port.live ? rsqrt(norm * port.energy / count) : 0;
+  const float gain = port.live ? rsqrt(__fdividef(norm, count) * port.energy) : 0;
+#pragma unroll 1
   for (int n = threadIdx.x; n < LENGTH; n += THREADS) {
-    float2 x[SYMBOLS], sum = {};
+    float2 x[SYMBOLS], rotated = {}, plain = {};
     load_symbols<1>(input, format, first, n, x);
 #pragma unroll
-    for (int s = 0; s < SYMBOLS; ++s) sum = multiply_add(x[s] * gain, weight(s) - common, sum);
-    row[n] = sum;
+    for (int s = SYMBOLS - 1; s >= 0; --s) {  // By Horner's rule.
+      rotated = multiply_add(rotated, step, x[s] * gain);
+      plain = plain + x[s] * gain;
+    }
+    row[n] = rotated - plain * common;
   }
 }
 
@@ -94,8 +94,23 @@ __device__ __attribute__((noinline)) float angle_to_follow(float2 rotation, floa
   return all * all < 0.5f * one * one || 16 * squared(rotation) > steady * steady ? angle : 0;
 }
 
+// The part of an occasion's first state that needs no samples.
+__device__ inline void reset(State& state) {
+  if (threadIdx.x == IDLE_THREAD) {
+    state.path_count = state.searches = state.trusted = state.ues = state.paths_at_refit = 0;
+    state.strongest = state.debt = state.blanked = state.largest_cfo = 0;
+    state.on_trial = false;
+    constexpr float INVERSE = 1.0 / LENGTH / LENGTH, SECOND = LENGTH * (1 - INVERSE) / 12;
+    constexpr float FOURTH = SECOND * (3 - 7 * INVERSE) / 20;
+    const float g0 = 1 / sqrtf(LENGTH), l20 = SECOND * g0;  // The compiler works these out.
+    state.cholesky = {g0, 1 / sqrtf(SECOND), 1 / sqrtf(FOURTH - l20 * l20), 0, l20, 0};
+  }
+  if (threadIdx.x < PREAMBLES) state.taken[threadIdx.x] = 0;
+  for (int i = 0; i < PER_THREAD; ++i) state.mask[subcarrier(i)] = exists(i);
+}
+
 // Start an occasion whose ports have been averaged: have add_cfo_means(angle) add the second means
-// where a CFO calls for them, drop interference, and fill the state.
+// where a CFO calls for them, drop interference, and fill the state, which has been reset.
 template <typename Add>
 __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add_cfo_means) {
   State& state = o.state;
@@ -114,7 +129,7 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
     const float share = count < SYMBOLS ? 1 : sums.varying * IN_MEAN;
     noise += sums.energy * __fdividef(share, max(count, 1));
     if (count < SYMBOLS) continue;
-    rotation = rotation + sums.rotation + float2{sums.varying / SYMBOLS, 0};
+    rotation = rotation + sums.rotation + float2{sums.varying * (1.0f / SYMBOLS), 0};
     steady += SYMBOLS - sums.varying;
     chance += (sums.varying + SATURATION) * (sums.varying + SATURATION);
   }
@@ -138,28 +153,22 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
   }
 
   // The last warps have the fewest subcarriers, and so the time for these.
-  if (const int row = THREADS - 1 - threadIdx.x; row < rows) {
-    const PortSums port = ports[row % PORTS];
-    state.scale[row] = port.live ? __fdividef(float(port.energy / energy), __popc(port.live)) : 0;
+  if (warp() >= IDLE_THREAD / 32) {
+    const double root = rsqrt(usable ? energy : 1), inverse = root * root;
+    for (int row = THREADS - 1 - threadIdx.x; row < rows; row += THREADS - IDLE_THREAD) {
+      const PortSums& port = ports[row % PORTS];
+      state.scale[row] = __fdividef(port.energy * inverse, max(__popc(port.live), 1));
+    }
+    if (threadIdx.x == IDLE_THREAD) {
+      state.rows = rows;
+      state.live_ports = live_ports;
+      state.subcarriers = usable ? LENGTH : 0;
+      state.noise = noise * inverse;
+      int exponent;
+      const float mantissa = frexp(energy, &exponent);
+      state.energy_db = energy < 1e300 ? 3.0103f * (__log2f(mantissa) + exponent) : not_a_number();
+    }
   }
-  if (threadIdx.x == IDLE_THREAD) {
-    state.rows = rows;
-    state.live_ports = live_ports;
-    state.subcarriers = usable ? LENGTH : 0;
-    state.path_count = state.searches = state.trusted = state.ues = state.paths_at_refit = 0;
-    state.strongest = state.debt = state.blanked = state.largest_cfo = 0;
-    state.on_trial = false;
-    constexpr float INVERSE = 1.0 / LENGTH / LENGTH, SECOND = LENGTH * (1 - INVERSE) / 12;
-    constexpr float FOURTH = SECOND * (3 - 7 * INVERSE) / 20;
-    const float g0 = 1 / sqrtf(LENGTH), l20 = SECOND * g0;  // The compiler works these out.
-    state.cholesky = {g0, 1 / sqrtf(SECOND), 1 / sqrtf(FOURTH - l20 * l20), 0, l20, 0};
-    int exponent;
-    const float mantissa = frexp(energy, &exponent);
-    state.energy_db = energy < 1e300 ? 3.0103f * (log2f(mantissa) + exponent) : __int_as_float(-1);
-  }
-  if (SYMBOLS > 1 && threadIdx.x == IDLE_THREAD - 1) state.noise = noise / energy;
-  if (threadIdx.x < PREAMBLES) state.taken[threadIdx.x] = 0;
-  for (int i = 0; i < PER_THREAD; ++i) state.mask[subcarrier(i)] = exists(i);
   if (!usable) return __syncthreads();
   apart<survey_rows>(o, rows);
   if (has_tones_or_gaps(state)) apart<drop>(o, false);
@@ -168,6 +177,7 @@ __device__ inline void prepare(const Occasion& o, const PortSums* ports, Add add
 // The same, where one block does it all.
 __device__ inline void prepare(const Occasion& o, const PortSums* ports, const void* input,
                                Format format, long long first) {
+  reset(o.state);
   prepare(o, ports, [&](float angle) {
     for (int port = 0; port < PORTS; ++port)
       cfo_mean(input, format, first + port * SYMBOLS, ports[port], angle,

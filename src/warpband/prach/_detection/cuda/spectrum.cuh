@@ -116,12 +116,16 @@ __device__ inline Cholesky cholesky_from(const float (&sums)[5]) {
   return {g0, g1, gain(sums[4] - l20 * l20 - l21 * l21, sums[4]), l10, l20, l21};
 }
 
+struct Powers {
+  float of[PER_THREAD];
+};
+
 // For a shape with this power on this thread's subcarriers.
-__device__ inline Cholesky cholesky_for(const float (&power)[PER_THREAD]) {
+__device__ __attribute__((noinline)) Cholesky cholesky_for(Powers power) {
   float sums[5] = {};
 #pragma unroll
   for (int i = 0; i < PER_THREAD; ++i) {
-    float term = power[i];
+    float term = power.of[i];
     for (int k = 0; k < 5; ++k, term *= frequency(subcarrier(i))) sums[k] += term;
   }
   block_sum(sums);
@@ -142,24 +146,24 @@ __device__ inline void drop(const Occasion& o, bool bands) {
   }
   block_sum(logs);
   const float limit = tone_limit(logs[0], fmaxf(logs[1], 1));
-  float kept[PER_THREAD], total[1] = {};
+  Powers kept;
 #pragma unroll
   for (int i = 0, count; i < PER_THREAD; ++i) {
     const bool keep = bands ? band_mean(o, i, power[i], count) <= state.band_limit
                             : power[i] > 0 && power[i] <= limit;
-    total[0] += kept[i] = state.mask[subcarrier(i)] &= keep;
+    kept.of[i] = state.mask[subcarrier(i)] &= keep;
   }
-  block_sum(total);
   const Cholesky cholesky = cholesky_for(kept);
   if (threadIdx.x == 0) {
-    state.subcarriers = total[0];
+    const float g0 = cholesky.g0;  // One over the root of the mask's sum.
+    state.subcarriers = g0 > 0 ? __float2int_rn(__fdividef(1, g0 * g0)) : 0;
     state.cholesky = cholesky;
   }
 #pragma unroll 1
   for (int row = 0; row < o.row_count(); ++row)
 #pragma unroll
     for (int i = 0; i < PER_THREAD; ++i)
-      if (exists(i) && !kept[i]) o.rows[row * LENGTH + subcarrier(i)] = {};
+      if (exists(i) && !kept.of[i]) o.rows[row * LENGTH + subcarrier(i)] = {};
   apart<survey_rows>(o, o.row_count());
 }
 

@@ -113,6 +113,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   take_ticket(*mailbox, own, 0);
   const Occasion o(*(Shared*)memory, *global, job.cell);
   make_twiddles(o.shared);
+  reset(o.state);
   __syncthreads();
   if (own.count) {  // Else this block came so late that others took every task.
     // Each thread loads a word of the cell now and stores it later, so the samples hide its wait.
