@@ -135,6 +135,10 @@ bool check(const std::string& cell, const options& chosen, prach_detector_factor
   double reach_s =
       ocudu.create()->detect(*warpband::buffer_for(config), config).time_advance_max.to_seconds();
   std::vector<warpband::occasion> occasions = warpband::faded_ues(config, 0.9 * reach_s);
+  // A running gNB's occasions keep the server awake, so the one that wakes it is not counted.
+  detector.detect(*occasions.front().buffer, config);
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+
   std::vector<double> times_us(chosen.occasions);
   uint64_t offloaded = counters.offloaded, fallbacks = counters.fallbacks();
   unsigned wrong = 0;
