@@ -178,7 +178,8 @@ def test_memory_does_not_grow_with_the_stream():
     peaks = []
     for count in 3, 3, 12:  # The first run compiles.
         tracemalloc.start()
-        found = trellis.decode_stream(iter([piece] * count), CCSDS, write=len, **CPU)
+        # With more threads, the peak depends on how many happen to hold their scratch at once.
+        found = trellis.decode_stream(iter([piece] * count), CCSDS, write=len, threads=1, **CPU)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert (found.block_size, found.bits, found.fits) == (12 << 18, None, True)
